@@ -1,0 +1,30 @@
+//! A matrix of signed bytes times a matrix of 32-bit numbers, modulo 2^32.
+//!
+//! One product serves the scan (one vector), a batch (a few) and the hint (1,280). [`mod@reference`] says what it
+//! computes, [`Table`] how the bytes are stored, and [`Kernel`] picks the instructions at run time.
+//!
+//! ```
+//! use sotto_kernels::{Kernel, Table, TableWriter, Vectors};
+//!
+//! let mut bytes = vec![0; Table::stored_len(1, 4)];
+//! TableWriter::new(&mut bytes, 1, 4)?.write_rows(0, &[1, 2, 3, 0xff]);
+//! let table = Table::new(&bytes, 1, 4)?;
+//! let product = Kernel::detect()?.multiply(&[table], 0..4, &Vectors(&[vec![10, 10, 10, 10]]));
+//! assert_eq!(product.of_table(0), [50]);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod isa;
+mod kernel;
+pub mod parallel;
+mod product;
+pub mod reference;
+mod table;
+pub mod ternary;
+
+pub use kernel::{Kernel, KernelError};
+pub use product::{Factor, Product, Vectors};
+pub use table::{GROUP_COLUMNS, PANEL_ROWS, ShapeError, Table, TableWriter};
+
+#[cfg(test)]
+mod tests;

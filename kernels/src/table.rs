@@ -1,0 +1,119 @@
+//! The order in which table bytes are stored, which is the order in which the kernels read them.
+//!
+//! Rows are cut into panels of 16 and columns into groups of 4. A block is the 64 bytes of one panel and one group,
+//! row by row: one cache line, and one operand of `vpdpbusd`. A panel's blocks follow each other, so a scan reads
+//! straight through memory. Rows that only fill up the last panel are zero.
+
+/// Rows in a panel.
+pub const PANEL_ROWS: usize = 16;
+/// Columns in a group. A table's width is a multiple of this.
+pub const GROUP_COLUMNS: usize = 4;
+
+pub(crate) type Block = [u8; PANEL_ROWS * GROUP_COLUMNS];
+
+/// The bytes given can't be a table of the shape given.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{bytes} bytes are not a table of {rows} rows and {columns} columns")]
+pub struct ShapeError {
+    bytes: usize,
+    rows: usize,
+    columns: usize,
+}
+
+fn check_shape(bytes: usize, rows: usize, columns: usize) -> Result<(), ShapeError> {
+    let expected = rows.checked_next_multiple_of(PANEL_ROWS).and_then(|rows| rows.checked_mul(columns));
+    if columns == 0 || !columns.is_multiple_of(GROUP_COLUMNS) || expected != Some(bytes) {
+        return Err(ShapeError { bytes, rows, columns });
+    }
+    Ok(())
+}
+
+/// A borrowed matrix of signed bytes in panel order.
+#[derive(Clone, Copy)]
+pub struct Table<'a> {
+    blocks: &'a [Block],
+    rows: usize,
+    columns: usize,
+}
+
+impl<'a> Table<'a> {
+    /// The number of bytes that a table of this shape takes.
+    pub const fn stored_len(rows: usize, columns: usize) -> usize {
+        rows.next_multiple_of(PANEL_ROWS) * columns
+    }
+
+    /// Views `bytes` as a table. Any alignment works; 64 bytes is fastest.
+    pub fn new(bytes: &'a [u8], rows: usize, columns: usize) -> Result<Self, ShapeError> {
+        check_shape(bytes.len(), rows, columns)?;
+        Ok(Self { blocks: bytes.as_chunks().0, rows, columns })
+    }
+
+    /// The number of rows, without padding.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub(crate) fn panels(&self) -> impl Iterator<Item = &'a [Block]> + use<'a> {
+        self.blocks.chunks_exact(self.columns / GROUP_COLUMNS)
+    }
+}
+
+/// Writes a table in panel order, a run of rows at a time.
+pub struct TableWriter<'a> {
+    blocks: &'a mut [Block],
+    columns: usize,
+}
+
+impl<'a> TableWriter<'a> {
+    /// Takes `bytes`, which should be zero, as room for a table.
+    pub fn new(bytes: &'a mut [u8], rows: usize, columns: usize) -> Result<Self, ShapeError> {
+        check_shape(bytes.len(), rows, columns)?;
+        Ok(Self { blocks: bytes.as_chunks_mut().0, columns })
+    }
+
+    /// Sets the rows from `first_row` on. `by_column` holds them column by column, the same number for each.
+    ///
+    /// # Panics
+    /// If the rows reach past the table's last panel.
+    pub fn write_rows(&mut self, first_row: usize, by_column: &[u8]) {
+        // Few enough columns that their bytes stay in cache while each panel takes its share.
+        const GROUPS_AT_ONCE: usize = 32;
+        let height = by_column.len() / self.columns;
+        let groups = self.columns / GROUP_COLUMNS;
+        let end_row = first_row + height;
+        if height == 0 {
+            return;
+        }
+        for (step, source) in by_column.chunks(GROUPS_AT_ONCE * GROUP_COLUMNS * height).enumerate() {
+            for panel in first_row / PANEL_ROWS..end_row.div_ceil(PANEL_ROWS) {
+                let top = first_row.max(panel * PANEL_ROWS);
+                let count = end_row.min((panel + 1) * PANEL_ROWS) - top;
+                let blocks = &mut self.blocks[panel * groups + step * GROUPS_AT_ONCE..];
+                for (block, group) in blocks.iter_mut().zip(source.chunks_exact(GROUP_COLUMNS * height)) {
+                    let rows = &mut block.as_chunks_mut().0[top % PANEL_ROWS..];
+                    let group = &group[top - first_row..];
+                    // A constant count turns the loop into a few shuffles.
+                    if count == PANEL_ROWS {
+                        interleave(&mut rows[..PANEL_ROWS], group, height);
+                    } else {
+                        interleave(&mut rows[..count], group, height);
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn interleave(rows: &mut [[u8; GROUP_COLUMNS]], group: &[u8], height: usize) {
+    let count = rows.len();
+    let [a, b, c, d] = [0, 1, 2, 3].map(|column| &group[column * height..][..count]);
+    for (index, row) in rows.iter_mut().enumerate() {
+        *row = [a[index], b[index], c[index], d[index]];
+    }
+}
