@@ -1,0 +1,123 @@
+//! Building one band: finding a seed under which all its lanes peel, then solving them.
+//!
+//! A record is cut into chunks that go into consecutive lanes, wrapping inside the band, at the same columns in each.
+
+use chacha20::ChaCha12Rng;
+use rand_core::{Rng, SeedableRng};
+use sotto_kernels::TableWriter;
+
+use crate::fuse::{self, Columns, Geometry, Peeler};
+use crate::{Error, KeyHash, Layout, Seed};
+
+/// Seeds that a band tries before its plan must widen. Most bands peel at the first.
+const SEEDS: u32 = 24;
+
+/// A key of a band, and the length of its record.
+#[derive(Clone, Copy)]
+pub struct Member {
+    /// The key.
+    pub key: KeyHash,
+    /// The record's length in bytes.
+    pub length: usize,
+}
+
+/// The shape of a band.
+#[derive(Debug, Clone, Copy)]
+pub struct Band<'a> {
+    /// The table's columns.
+    pub geometry: Geometry,
+    /// Rows in a lane.
+    pub lane_width: u32,
+    /// Lanes in the band.
+    pub lanes: u32,
+    /// For a band above the base layer, the layout that has already given each key its columns.
+    pub base: Option<&'a Layout>,
+}
+
+impl Band<'_> {
+    /// The first seed under which every lane peels, if there is one among the few tried.
+    pub fn find_seed(&self, members: &[Member]) -> Option<u32> {
+        // Above the base a seed only moves records among lanes, which can't help a band of one lane.
+        let seeds = if self.base.is_some() && self.lanes == 1 { 1 } else { SEEDS };
+        (0..seeds).find(|seed| self.peel_lanes(members, *seed, |_| ()).is_some())
+    }
+
+    /// Writes the band at `first_row` of `table`, with `records[i]` as the sealed record of `members[i]`. Free slots get
+    /// bytes from `filler`, which must differ from band to band.
+    pub fn encode(
+        &self,
+        members: &[Member],
+        records: &[&[u8]],
+        (seed, filler): (u32, Seed),
+        table: &mut TableWriter<'_>,
+        first_row: usize,
+    ) -> Result<(), Error> {
+        let width = self.lane_width as usize;
+        let mut random = ChaCha12Rng::from_seed(filler.0);
+        let mut slots = vec![0; self.geometry.columns() * width];
+        let mut rest = vec![0; width];
+        let solve = |lane: PeeledLane<'_>| {
+            random.fill_bytes(&mut slots);
+            for (index, own) in lane.order.iter().rev() {
+                let chunk = lane.chunks[*index as usize];
+                let record = &records[chunk.member as usize][chunk.number as usize * width..];
+                // A short last chunk leaves the end of its slot random.
+                let rest = &mut rest[..record.len().min(width)];
+                rest.copy_from_slice(&record[..rest.len()]);
+                for other in lane.columns[*index as usize].as_slice().iter().filter(|column| *column != own) {
+                    let slot = &slots[*other as usize * width..][..rest.len()];
+                    rest.iter_mut().zip(slot).for_each(|(rest, byte)| *rest = rest.wrapping_sub(*byte));
+                }
+                slots[*own as usize * width..][..rest.len()].copy_from_slice(rest);
+            }
+            table.write_rows(first_row + lane.number * width, &slots);
+        };
+        self.peel_lanes(members, seed, solve).ok_or(Error::Layout("a band doesn't peel under its seed"))
+    }
+
+    /// Peels lane after lane, until one fails.
+    fn peel_lanes(&self, members: &[Member], seed: u32, mut on_lane: impl FnMut(PeeledLane<'_>)) -> Option<()> {
+        // The chunks of the lane at hand. Those that wrap around into the first lane are there from the start.
+        let mut chunks = Vec::new();
+        let mut starting = vec![Vec::new(); self.lanes as usize];
+        let mut columns_of = Vec::with_capacity(members.len());
+        for (member, Member { key, length }) in (0..).zip(members) {
+            let count = u32::try_from(length.div_ceil(self.lane_width as usize)).ok().filter(|n| *n <= self.lanes)?;
+            let first = fuse::first_lane(key, seed, self.lanes);
+            if first + count > self.lanes {
+                chunks.push(Chunk { member, number: self.lanes - first, count });
+            }
+            starting[first as usize].push(Chunk { member, number: 0, count });
+            columns_of.push(self.base.map_or_else(|| self.geometry.columns_of(key, seed), |base| base.columns_of(key)));
+        }
+
+        let mut peeler = Peeler::new(self.geometry.columns());
+        let mut columns = Vec::new();
+        for (number, mut starting) in starting.into_iter().enumerate() {
+            chunks.append(&mut starting);
+            columns.clear();
+            columns.extend(chunks.iter().map(|chunk| columns_of[chunk.member as usize]));
+            on_lane(PeeledLane { number, chunks: &chunks, columns: &columns, order: peeler.peel(&columns)? });
+            chunks.retain_mut(|chunk| {
+                chunk.number += 1;
+                chunk.number < chunk.count
+            });
+        }
+        Some(())
+    }
+}
+
+/// Chunk `number` out of the `count` of a member's record.
+#[derive(Clone, Copy)]
+struct Chunk {
+    member: u32,
+    number: u32,
+    count: u32,
+}
+
+struct PeeledLane<'a> {
+    number: usize,
+    chunks: &'a [Chunk],
+    columns: &'a [Columns],
+    order: &'a [(u32, u32)],
+}

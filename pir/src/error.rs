@@ -1,0 +1,34 @@
+/// What can go wrong in a lookup's mathematics. No message holds a key or a secret.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The numbers that describe a table contradict each other or pass a limit.
+    #[error("the table's layout is not valid: {0}")]
+    Layout(&'static str),
+    /// A message or object has the wrong length for its version.
+    #[error("{what} has {found} bytes, but this version's has {expected}")]
+    Length {
+        /// What was measured, with its article.
+        what: &'static str,
+        /// The length that it has.
+        found: usize,
+        /// The length that it should have.
+        expected: usize,
+    },
+    /// The key's record is there, but not as it was written.
+    #[error("the record read for this key is damaged")]
+    DamagedRecord,
+    /// The spill's entries don't fit together.
+    #[error("the hint's spill is malformed")]
+    MalformedSpill,
+    /// The operating system gave no random bytes.
+    #[error("the operating system's random generator failed: {0}")]
+    Randomness(getrandom::Error),
+    /// A prepared query was carried across a fork, so another process may use the same secret.
+    #[error("a prepared query can't be used after a fork")]
+    Forked,
+}
+
+pub(crate) fn check_length(what: &'static str, found: usize, expected: usize) -> Result<(), Error> {
+    if found == expected { Ok(()) } else { Err(Error::Length { what, found, expected }) }
+}

@@ -1,0 +1,143 @@
+//! Where a key's record lies in a version's table.
+
+use std::ops::Range;
+
+use zeroize::Zeroizing;
+
+use crate::fuse::{self, Columns, Geometry};
+use crate::record::{self, Record};
+use crate::spill::Spill;
+use crate::{Error, KeyHash};
+
+/// The most columns of a table, which makes a query 8 MiB.
+pub const MAX_COLUMNS: usize = 1 << 21;
+/// The most rows of a table over all its layers, which makes a hint 10.7 GB.
+pub const MAX_ROWS: usize = 1 << 22;
+
+/// A run of equal bands. A layer whose records are all in the spill has none.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Layer {
+    /// Rows in a lane, and so bytes in a chunk.
+    pub lane_width: u32,
+    /// Lanes in a band.
+    pub band_lanes: u32,
+    /// For each band, the seed under which it peeled.
+    pub band_seeds: Vec<u32>,
+}
+
+impl Layer {
+    /// Rows in a band.
+    pub fn band_rows(&self) -> usize {
+        self.lane_width as usize * self.band_lanes as usize
+    }
+
+    /// Rows in the layer.
+    pub fn rows(&self) -> usize {
+        self.band_rows() * self.band_seeds.len()
+    }
+
+    /// The seed of the key's band. It reads every seed, so that the memory touched doesn't show the band.
+    fn seed_of(&self, key: &KeyHash) -> u32 {
+        let band = key.part_of(self.band_seeds.len()) as u32;
+        (0..).zip(&self.band_seeds).fold(0, |found, (index, seed)| found | seed & mask_if_equal(index, band))
+    }
+}
+
+/// All ones if two numbers under 2^31 are equal, else zero, without a branch.
+#[inline(always)]
+pub(crate) fn mask_if_equal(a: u32, b: u32) -> u32 {
+    ((a ^ b).wrapping_sub(1) as i32 >> 31) as u32
+}
+
+/// A stack of layers over the same columns, base first. The newest record of a key wins.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Layout {
+    geometry: Geometry,
+    layers: Vec<Layer>,
+}
+
+impl Layout {
+    /// Checks that the layers make a table of at most [`MAX_ROWS`] rows.
+    pub fn new(geometry: Geometry, layers: Vec<Layer>) -> Result<Self, Error> {
+        if layers.first().is_none_or(|base| base.band_seeds.is_empty()) {
+            return Err(Error::Layout("the base layer has no band"));
+        }
+        let mut rows = 0;
+        for layer in &layers {
+            let band_rows = u128::from(layer.lane_width) * u128::from(layer.band_lanes);
+            rows += band_rows * layer.band_seeds.len() as u128;
+            if band_rows == 0 {
+                return Err(Error::Layout("a band has no rows"));
+            } else if rows.max(band_rows) > MAX_ROWS as u128 {
+                return Err(Error::Layout("too many rows"));
+            }
+        }
+        Ok(Self { geometry, layers })
+    }
+
+    /// The columns that all layers share.
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
+    /// The layers, base first.
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    /// Rows in all layers.
+    pub fn rows(&self) -> usize {
+        self.layers.iter().map(Layer::rows).sum()
+    }
+
+    /// The key's columns, which the base layer settles for all. The time taken doesn't depend on the key.
+    pub fn columns_of(&self, key: &KeyHash) -> Columns {
+        self.geometry.columns_of(key, self.layers[0].seed_of(key))
+    }
+
+    /// From the sum of the key's columns in every row, keeps the key's band of each layer. It touches every row alike.
+    pub(crate) fn keep_bands(&self, key: &KeyHash, mut rows: &[u8]) -> Zeroizing<Vec<u8>> {
+        let mut kept = Zeroizing::new(vec![0; self.layers.iter().map(kept_rows).sum()]);
+        for (layer, place) in self.layers.iter().zip(self.kept_places()) {
+            let wanted = key.part_of(layer.band_seeds.len()) as u32;
+            let (own, rest) = rows.split_at(layer.rows());
+            for (index, band) in (0..).zip(own.chunks_exact(layer.band_rows())) {
+                let mask = std::hint::black_box(mask_if_equal(index, wanted) as u8);
+                kept[place.clone()].iter_mut().zip(band).for_each(|(kept, byte)| *kept |= byte & mask);
+            }
+            rows = rest;
+        }
+        kept
+    }
+
+    fn kept_places(&self) -> Vec<Range<usize>> {
+        let mut end = 0;
+        let place = |layer| {
+            end += kept_rows(layer);
+            end - kept_rows(layer)..end
+        };
+        self.layers.iter().map(place).collect()
+    }
+
+    /// The key's newest record, from what [`Layout::keep_bands`] kept and each layer's spill.
+    pub(crate) fn read(&self, key: &KeyHash, kept: &[u8], spills: &[Spill]) -> Result<Option<Record<Vec<u8>>>, Error> {
+        crate::error::check_length("a retrieval", kept.len(), self.layers.iter().map(kept_rows).sum())?;
+        for ((layer, place), spill) in self.layers.iter().zip(self.kept_places()).zip(spills).rev() {
+            let mut band = kept[place].to_vec();
+            if !band.is_empty() {
+                let first_lane = fuse::first_lane(key, layer.seed_of(key), layer.band_lanes);
+                band.rotate_left(first_lane as usize * layer.lane_width as usize);
+            }
+            if let Some(record) = record::open(key, spill.find(key).unwrap_or(&band))? {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn kept_rows(layer: &Layer) -> usize {
+    layer.band_rows().min(layer.rows())
+}

@@ -1,0 +1,126 @@
+//! The search over cuts, lane widths and numbers of lanes.
+
+use super::{Class, Goals, Lengths, Plan, Shape};
+use crate::fuse::Geometry;
+use crate::{MAX_COLUMNS, MAX_ROWS, record, simple, spill};
+
+/// The spill is for outliers. Without this floor, the cheapest plan for a small table would be to download all of it.
+/// A record may spill if it is longer than this, or among the longest hundredth.
+const ORDINARY_LENGTH: u32 = 4096;
+
+/// Bytes of traffic for each thing that a plan has.
+struct Prices {
+    column: f64,
+    row: f64,
+    spill_byte: f64,
+    /// Every chunk costs the build some time, so a plan with lanes of width w counts as `1 + narrow / w` times dearer.
+    narrow: f64,
+}
+
+pub(super) fn cheapest(lengths: &Lengths, goals: &Goals) -> Option<Plan> {
+    let download = 1.0 / goals.lookups.max(1) as f64;
+    let row = simple::ANSWER_BITS as f64 / 8.0 + simple::HINT_ROW_BYTES as f64 * download;
+    search(lengths, goals, &Prices { column: 4.0, row, spill_byte: download, narrow: 0.08 })
+}
+
+pub(super) fn smallest_hint(lengths: &Lengths, goals: &Goals) -> Option<Plan> {
+    let prices = Prices { column: 0.0, row: simple::HINT_ROW_BYTES as f64, spill_byte: 1.0, narrow: 0.0 };
+    let mut best = search(lengths, &Goals { max_hint: u64::MAX, ..*goals }, &prices)?;
+    // The prices leave out the headers, so a plan with fewer shards may yet be a few bytes smaller.
+    while let Some(plan) = search(lengths, &Goals { max_hint: best.hint_bytes() - 1, ..*goals }, &prices) {
+        best = plan;
+    }
+    Some(best)
+}
+
+fn search(lengths: &Lengths, goals: &Goals, prices: &Prices) -> Option<Plan> {
+    let classes: Vec<Class> = lengths.classes().collect();
+    let mut best: Option<(f64, Plan)> = None;
+    for (kept, spill_bytes) in cuts(&classes) {
+        let cut = longest(kept);
+        for lane_width in lane_widths(kept, goals.shape) {
+            let chunks = chunks(kept, lane_width) as f64;
+            let weight = 1.0 + prices.narrow / f64::from(lane_width);
+            for (bands, band_lanes) in band_shapes(cut.div_ceil(lane_width)) {
+                let lanes = bands as usize * band_lanes as usize;
+                let rows = lanes as f64 * f64::from(lane_width);
+                let cost = |columns: f64| {
+                    weight * (prices.column * columns + prices.row * rows + prices.spill_byte * spill_bytes as f64)
+                };
+                let least = best.map_or(f64::INFINITY, |(cost, _)| cost);
+                let hint = rows * simple::HINT_ROW_BYTES as f64 + spill_bytes as f64;
+                let too_tall = rows > MAX_ROWS as f64 || goals.shape == Shape::Frodo && lanes > 1;
+                if too_tall || hint > goals.max_hint as f64 || cost(0.0) >= least {
+                    break;
+                }
+                let mean = chunks / lanes as f64;
+                if mean > MAX_COLUMNS as f64 || cost(mean) >= least {
+                    continue;
+                }
+                let Some(geometry) = Geometry::for_load(goals.arity, mean, band_lanes as usize, lanes) else {
+                    continue;
+                };
+                let plan = Plan { geometry, lane_width, band_lanes, bands, shards: 1, cut, spill_bytes }.with_shards();
+                let cost = cost(geometry.columns() as f64);
+                // A plan that can't widen could fail for bad luck.
+                if cost < least && plan.hint_bytes() <= goals.max_hint && plan.widen().is_ok() {
+                    best = Some((cost, plan));
+                }
+            }
+        }
+    }
+    best.map(|(_, plan)| plan)
+}
+
+/// The length of the longest record, or of the shortest possible one.
+pub(super) fn longest(classes: &[Class]) -> u32 {
+    classes.last().map_or(record::MIN_LEN as u32, |class| class.longest)
+}
+
+/// How many chunks the records make, or a little more.
+pub(super) fn chunks(classes: &[Class], lane_width: u32) -> u64 {
+    classes.iter().map(|class| class.count * u64::from(class.longest.div_ceil(lane_width))).sum()
+}
+
+/// The classes kept in the table and the size of the spill, for cuts about 15% apart.
+pub(super) fn cuts(classes: &[Class]) -> Vec<(&[Class], u64)> {
+    let records: u64 = classes.iter().map(|class| class.count).sum();
+    let mut cuts = vec![(classes, 0)];
+    let (mut spilled, mut bytes) = (0, 0);
+    let mut last = (classes, 0);
+    for (index, class) in classes.iter().enumerate().rev() {
+        spilled += class.count;
+        bytes += class.bytes + class.count * spill::ENTRY_OVERHEAD as u64;
+        if class.longest <= ORDINARY_LENGTH && spilled > records / 100 {
+            break;
+        }
+        last = (&classes[..index], bytes);
+        if cuts.last().is_some_and(|(kept, _)| longest(last.0) < longest(kept) / 8 * 7) {
+            cuts.push(last);
+        }
+    }
+    cuts.push(last);
+    cuts.dedup_by_key(|(kept, _)| kept.len());
+    cuts
+}
+
+/// Widths worth trying, widest first: about 12% apart, and those that cut the longest or commonest length evenly.
+pub(super) fn lane_widths(classes: &[Class], shape: Shape) -> Vec<u32> {
+    let longest = longest(classes);
+    if shape == Shape::Frodo {
+        return vec![longest];
+    }
+    let commonest = classes.iter().max_by_key(|class| class.count).map_or(longest, |class| class.longest);
+    let even = (1..=8).flat_map(|parts| [longest.div_ceil(parts), commonest.div_ceil(parts)]);
+    let spread = std::iter::successors(Some(1u32), |width| Some(width + width.div_ceil(8)));
+    let mut widths: Vec<u32> = even.chain(spread.take_while(|width| *width < longest)).collect();
+    widths.sort_unstable_by(|a, b| b.cmp(a));
+    widths.dedup();
+    widths
+}
+
+/// Bands and lanes in each, with at least `least_lanes`, rising in height about 1% at a time.
+pub(super) fn band_shapes(least_lanes: u32) -> impl Iterator<Item = (u32, u32)> {
+    let lanes = std::iter::successors(Some(least_lanes), |lanes| lanes.checked_add(lanes.div_ceil(100)));
+    lanes.map(move |lanes| (lanes / least_lanes, lanes / (lanes / least_lanes)))
+}

@@ -1,0 +1,186 @@
+//! The client's side: preparing, aiming and decrypting.
+
+use std::sync::Arc;
+
+use sotto_kernels::{Factor, Kernel, parallel};
+use zeroize::Zeroizing;
+
+use super::sample::Sampler;
+use super::{DIMENSION, HINT_BITS, HINT_ROW_BYTES, PublicMatrix, SCALE_BITS, answer_bytes, rounding};
+use crate::error::check_length;
+use crate::layout::mask_if_equal;
+use crate::record::Record;
+use crate::scheme::{PendingAnswer, PreparedQuery, Retrieved, ScanClient, ShardHint};
+use crate::spill::Spill;
+use crate::{Error, KeyHash, Layout};
+
+/// Rows of A or of the hint in one thread's piece of work.
+const TASK_ROWS: usize = 256;
+/// Rows that every secret of a batch meets while they are in the first-level cache.
+const CACHED_ROWS: usize = 4;
+
+pub(super) struct Client {
+    kernel: Kernel,
+    layout: Arc<Layout>,
+    matrix: PublicMatrix,
+    hint: Vec<bytes::Bytes>,
+    spills: Vec<Spill>,
+}
+
+impl Client {
+    pub fn new(
+        kernel: Kernel,
+        layout: Arc<Layout>,
+        matrix: PublicMatrix,
+        hints: Vec<Vec<ShardHint>>,
+    ) -> Result<Self, Error> {
+        if hints.len() != layout.layers().len() {
+            return Err(Error::Layout("the hints don't have the table's layers"));
+        }
+        let (mut hint, mut spills) = (Vec::new(), Vec::new());
+        for (layer, shards) in layout.layers().iter().zip(hints) {
+            let whole_rows = shards.iter().map(|shard| shard.rows.len().next_multiple_of(HINT_ROW_BYTES)).sum();
+            check_length("a layer's hint", shards.iter().map(|shard| shard.rows.len()).sum(), whole_rows)?;
+            check_length("a layer's hint", whole_rows, layer.rows().saturating_mul(HINT_ROW_BYTES))?;
+            hint.extend(shards.iter().map(|shard| shard.rows.clone()));
+            spills.push(Spill::new(shards.into_iter().map(|shard| shard.spill))?);
+        }
+        Ok(Self { kernel, layout, matrix, hint, spills })
+    }
+
+    /// Adds A·s to each query's error.
+    fn mask_queries(&self, secrets: &[Secret], queries: &mut [Zeroizing<Vec<u32>>]) {
+        let lengths = piece_lengths(self.layout.geometry().columns());
+        parallel::for_each(deal(queries, lengths).into_iter().enumerate(), |(task, mut queries)| {
+            let mut rows = vec![0; CACHED_ROWS * DIMENSION];
+            // The number of columns is a multiple of four.
+            for row in (0..queries.first().map_or(0, |query| query.len())).step_by(CACHED_ROWS) {
+                self.matrix.fill(task * TASK_ROWS + row, &mut rows);
+                for (secret, query) in secrets.iter().zip(&mut queries) {
+                    self.kernel.add_dots_u32(&rows, secret, &mut query[row..]);
+                }
+            }
+        });
+    }
+
+    /// hint·s for each secret.
+    fn answer_masks(&self, secrets: &[Secret]) -> Vec<Zeroizing<Vec<u16>>> {
+        let mut masks: Vec<_> = secrets.iter().map(|_| Zeroizing::new(vec![0; self.layout.rows()])).collect();
+        let pieces: Vec<&[u8]> = self.hint.iter().flat_map(|rows| rows.chunks(TASK_ROWS * HINT_ROW_BYTES)).collect();
+        let dealt = deal(&mut masks, pieces.iter().map(|piece| piece.len() / HINT_ROW_BYTES));
+        parallel::for_each(pieces.into_iter().zip(dealt), |(piece, mut masks)| {
+            for (step, rows) in piece.as_chunks().0.chunks(CACHED_ROWS * DIMENSION).enumerate() {
+                for (secret, mask) in secrets.iter().zip(&mut masks) {
+                    self.kernel.add_dots_u16(rows, secret, &mut mask[step * CACHED_ROWS..]);
+                }
+            }
+        });
+        masks
+    }
+
+    fn prepare_concrete(&self, count: usize) -> Result<Vec<Prepared>, Error> {
+        let (mut secrets, mut queries) = (Vec::new(), Vec::new());
+        for _ in 0..count {
+            let mut sampler = Sampler::new()?;
+            secrets.push(sampler.secret());
+            queries.push(sampler.errors(self.layout.geometry().columns()));
+        }
+        self.mask_queries(&secrets, &mut queries);
+        let prepared = |(masked_zero, answer_mask)| Prepared {
+            layout: self.layout.clone(),
+            masked_zero,
+            answer_mask,
+            process: process_id(),
+        };
+        Ok(queries.into_iter().zip(self.answer_masks(&secrets)).map(prepared).collect())
+    }
+}
+
+type Secret = Zeroizing<Vec<i16>>;
+
+fn piece_lengths(total: usize) -> impl Iterator<Item = usize> {
+    (0..total).step_by(TASK_ROWS).map(move |start| TASK_ROWS.min(total - start))
+}
+
+/// Cuts every vector into pieces of the given lengths, and returns for each length the piece of every vector.
+fn deal<T: zeroize::Zeroize>(
+    vectors: &mut [Zeroizing<Vec<T>>],
+    lengths: impl Iterator<Item = usize>,
+) -> Vec<Vec<&mut [T]>> {
+    let mut rests: Vec<&mut [T]> = vectors.iter_mut().map(|vector| &mut vector[..]).collect();
+    lengths.map(|length| rests.iter_mut().filter_map(|rest| rest.split_off_mut(..length)).collect()).collect()
+}
+
+fn process_id() -> u32 {
+    if cfg!(target_family = "wasm") { 0 } else { std::process::id() }
+}
+
+impl ScanClient for Client {
+    fn prepare(&self, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error> {
+        Ok(self.prepare_concrete(count)?.into_iter().map(|prepared| Box::new(prepared) as _).collect())
+    }
+
+    fn decode(&self, retrieved: Retrieved) -> Result<Option<Record<Vec<u8>>>, Error> {
+        self.layout.read(&retrieved.key, &retrieved.bytes, &self.spills)
+    }
+}
+
+/// A·s + e and hint·s. The secret itself is already wiped.
+struct Prepared {
+    layout: Arc<Layout>,
+    masked_zero: Zeroizing<Vec<u32>>,
+    answer_mask: Zeroizing<Vec<u16>>,
+    process: u32,
+}
+
+impl Prepared {
+    fn aim_concrete(self, key: &KeyHash) -> Result<(Vec<u8>, Pending), Error> {
+        let Self { layout, mut masked_zero, answer_mask, process } = self;
+        if process != process_id() {
+            return Err(Error::Forked);
+        }
+        // Every number is touched for each of the key's columns, so the memory touched doesn't show them.
+        for wanted in layout.columns_of(key).as_slice() {
+            for (column, number) in masked_zero.iter_mut().enumerate() {
+                *number = number.wrapping_add(mask_if_equal(column as u32, *wanted) & 1 << SCALE_BITS);
+            }
+        }
+        let query = masked_zero.iter().flat_map(|number| number.to_le_bytes()).collect();
+        Ok((query, Pending { layout, key: *key, answer_mask }))
+    }
+}
+
+impl PreparedQuery for Prepared {
+    fn aim(self: Box<Self>, key: &KeyHash) -> Result<(Vec<u8>, Box<dyn PendingAnswer>), Error> {
+        self.aim_concrete(key).map(|(query, pending)| (query, Box::new(pending) as _))
+    }
+}
+
+struct Pending {
+    layout: Arc<Layout>,
+    key: KeyHash,
+    answer_mask: Zeroizing<Vec<u16>>,
+}
+
+impl Pending {
+    /// For each row, its byte times 2^24, plus noise.
+    fn unmask(&self, answer: &[u8]) -> impl Iterator<Item = u32> {
+        let unmask = |(row, mask): (usize, &u16)| {
+            rounding::answer_at(answer, row).wrapping_sub(u32::from(*mask) << (32 - HINT_BITS))
+        };
+        self.answer_mask.iter().enumerate().map(unmask)
+    }
+}
+
+impl PendingAnswer for Pending {
+    fn receive(self: Box<Self>, answer: &[u8]) -> Result<Retrieved, Error> {
+        check_length("the answer", answer.len(), answer_bytes(self.layout.rows()))?;
+        let rows = self.unmask(answer).map(|number| rounding::top_bits(number, 32 - SCALE_BITS) as u8);
+        let rows = Zeroizing::new(rows.collect::<Vec<u8>>());
+        Ok(Retrieved { key: self.key, bytes: self.layout.keep_bands(&self.key, &rows) })
+    }
+}
+
+#[cfg(test)]
+#[path = "client_tests.rs"]
+mod tests;

@@ -1,0 +1,78 @@
+use chacha20::ChaCha12Rng;
+use rand_core::{Rng, SeedableRng};
+use sotto_kernels::Table;
+
+use super::*;
+use crate::fuse::{Arity, Geometry};
+use crate::scheme::ScanScheme;
+use crate::simple::{Simple, noise};
+use crate::{Layer, Seed};
+
+/// A table of uniform bytes, as masking leaves a real one, with its scheme and client.
+fn uniform_table(rows: usize, columns: usize) -> (Vec<u8>, Simple, Client) {
+    let kernel = Kernel::detect().unwrap();
+    let geometry = Geometry::new(Arity::Four, columns as u32 / 4, 4).unwrap();
+    let layer = Layer { lane_width: rows as u32, band_lanes: 1, band_seeds: vec![0] };
+    let scheme = Simple::new(Layout::new(geometry, vec![layer]).unwrap(), &Seed([1; 32])).unwrap();
+    let mut bytes = vec![0; Table::stored_len(rows, columns)];
+    ChaCha12Rng::from_seed([2; 32]).fill_bytes(&mut bytes);
+    let product = kernel.multiply(&[Table::new(&bytes, rows, columns).unwrap()], 0..columns, scheme.hint_factor());
+    let mut hint = Vec::new();
+    scheme.finish_hint(product.of_table(0), &mut hint);
+    let hints = vec![vec![ShardHint { rows: hint.into(), spill: Default::default() }]];
+    let client = Client::new(kernel, scheme.layout.clone(), scheme.matrix.clone(), hints).unwrap();
+    (bytes, scheme, client)
+}
+
+#[test]
+fn measured_noise_matches_the_bound() {
+    // At the second size the table's own term is a fifth of the variance, so leaving out the error would show.
+    for (rows, columns, queries) in [(1_024, 4_608, 32), (160, 400_000, 64)] {
+        let (bytes, scheme, client) = uniform_table(rows, columns);
+        let table = Table::new(&bytes, rows, columns).unwrap();
+        let mut noises = Vec::new();
+        for prepared in client.prepare_concrete(queries).unwrap() {
+            let (query, pending) = prepared.aim_concrete(&KeyHash([5; 16])).unwrap();
+            let answer = scheme.answer(client.kernel, &[table], &[&query]).unwrap().remove(0);
+            noises.extend(pending.unmask(&answer).map(|number| f64::from((number << 8) as i32 >> 8)));
+        }
+        let measured = (noises.iter().map(|noise| noise * noise).sum::<f64>() / noises.len() as f64).sqrt();
+        let mean = noises.iter().sum::<f64>() / noises.len() as f64;
+        // Secrets are never seeded. Both limits are more than six standard errors away.
+        assert!((measured / noise::deviation(columns) - 1.0).abs() < 0.05, "{columns} columns: {measured}");
+        assert!(mean.abs() < 0.1 * measured, "{columns} columns: mean {mean}");
+    }
+}
+
+#[test]
+fn the_bound_ends_near_two_million_columns() {
+    assert!(noise::is_within_bound(1 << 21, 1_038));
+    assert!(!noise::is_within_bound(1 << 21, 1 << 20));
+    assert!(!noise::is_within_bound(3 << 20, 16));
+    let geometry = Geometry::new(Arity::Four, 1 << 19, 4).unwrap();
+    let layer = Layer { lane_width: 1 << 20, band_lanes: 1, band_seeds: vec![0] };
+    assert!(Simple::new(Layout::new(geometry, vec![layer]).unwrap(), &Seed([0; 32])).is_err());
+}
+
+#[test]
+fn a_prepared_query_from_another_process_is_refused() {
+    let (_, _, client) = uniform_table(16, 16);
+    let mut prepared = client.prepare_concrete(1).unwrap().remove(0);
+    prepared.process += 1;
+    assert!(matches!(prepared.aim_concrete(&KeyHash([0; 16])), Err(Error::Forked)));
+}
+
+#[test]
+fn two_queries_for_one_key_share_nothing() {
+    let (_, scheme, client) = uniform_table(16, 8_192);
+    let aim = |prepared: Prepared| scheme.read_query(&prepared.aim_concrete(&KeyHash([5; 16])).unwrap().0).unwrap();
+    let together = client.prepare_concrete(2).unwrap();
+    let queries: Vec<_> = together.into_iter().chain(client.prepare_concrete(1).unwrap()).map(aim).collect();
+    for other in &queries[1..] {
+        // With a shared secret, the difference would be just the small difference of the errors.
+        let differences = queries[0].iter().zip(other).map(|(a, b)| a.wrapping_sub(*b));
+        let ones: Vec<usize> = (0..32).map(|bit| differences.clone().filter(|d| d >> bit & 1 == 1).count()).collect();
+        assert!(ones.iter().all(|count| count.abs_diff(4_096) < 350), "{ones:?}");
+        assert!(differences.filter(|d| (*d as i32).unsigned_abs() < 1 << 12).count() < 8);
+    }
+}
