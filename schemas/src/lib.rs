@@ -1,0 +1,19 @@
+//! All that crosses a process or a release: the manifest, the stored objects, the form of keys and the gRPC protocol.
+//!
+//! Each format carries a version. `docs/formats.md` is the specification.
+
+mod error;
+mod ids;
+pub mod keys;
+pub mod manifest;
+pub mod objects;
+pub mod paths;
+mod summary;
+mod version;
+pub mod wire;
+
+pub use error::FormatError;
+pub use ids::{Digest, StoreId};
+pub use manifest::{Manifest, Object};
+pub use summary::{Sizes, Summary};
+pub use version::{Shard, Version};

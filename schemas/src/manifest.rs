@@ -1,0 +1,190 @@
+//! The manifest: the JSON file that is a version.
+//!
+//! Readers ignore members that they don't know. A change that an older reader must not ignore is named in `requires`.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::keys::KeyEncoding;
+use crate::{Digest, FormatError, StoreId};
+
+/// The manifest format that this release writes.
+pub const FORMAT: u32 = 1;
+/// The largest manifest.
+pub const MAX_BYTES: usize = 8 << 20;
+
+/// A version as written. [`crate::Version`] is one that has been checked.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The version of this format.
+    pub format: u32,
+    /// Features that a reader must know to use this version.
+    pub requires: Vec<String>,
+    /// The store that this version belongs to.
+    pub store_id: StoreId,
+    /// The version's number, from 1.
+    pub version: u64,
+    /// When it was published.
+    pub created: DateTime<Utc>,
+    /// The version whose objects a rollback published again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u64>,
+    /// How many keys are live.
+    pub keys: u64,
+    /// The form of keys.
+    pub key: KeyEncoding,
+    /// The form of values.
+    pub value: ValueEncoding,
+    /// The key under which keys are hashed.
+    #[serde(with = "hex")]
+    pub hash_seed: [u8; 32],
+    /// The scheme, and what it needs.
+    pub scheme: Scheme,
+    /// How many bits of a key's hash a lookup shows. There is a partition for each of their values.
+    pub reveal_bits: u8,
+    /// The tables, each with a hint of its own.
+    pub partitions: Vec<Partition>,
+}
+
+/// Where values came from and how they are written.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ValueEncoding {
+    /// The source's columns.
+    pub columns: Vec<String>,
+    /// What a value's bytes are.
+    pub form: ValueForm,
+}
+
+/// What a value's bytes are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ValueForm {
+    /// One string column, in UTF-8.
+    Text,
+    /// One binary column.
+    Binary,
+    /// One column of another type as its JSON, or several as a JSON object.
+    Json,
+}
+
+/// How a table is read privately.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "name", rename_all = "lowercase")]
+pub enum Scheme {
+    /// See [`sotto_pir::simple`].
+    Simple {
+        /// The seed of the matrix A.
+        #[serde(with = "hex")]
+        matrix_seed: [u8; 32],
+    },
+}
+
+/// One table: a stack of layers over the same columns.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partition {
+    /// How many columns a key has.
+    pub arity: u8,
+    /// Columns in a segment.
+    pub segment_length: u32,
+    /// The number of segments.
+    pub segments: u32,
+    /// The layers, base first.
+    pub layers: Vec<Layer>,
+}
+
+/// A run of equal bands, and the objects that hold them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layer {
+    /// Rows in a lane.
+    pub lane_width: u32,
+    /// Lanes in a band.
+    pub band_lanes: u32,
+    /// The shards, top to bottom.
+    pub shards: Vec<LayerShard>,
+}
+
+/// A run of bands, stored as one object, with its hint.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LayerShard {
+    /// Each band's seed.
+    pub band_seeds: Vec<u32>,
+    /// The bands' bytes, under `private/`.
+    pub table: Object,
+    /// Their hint and spill, under `public/`.
+    pub hint: Object,
+}
+
+/// An immutable file of the store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Object {
+    /// Its length.
+    pub bytes: u64,
+    /// Its digest, which is also its name.
+    pub digest: Digest,
+}
+
+impl Object {
+    /// The object that holds `bytes`.
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { bytes: bytes.len() as u64, digest: Digest::of(bytes) }
+    }
+}
+
+/// The content of `public/latest.json`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Latest {
+    /// The version of this format.
+    pub format: u32,
+    /// The store.
+    pub store_id: StoreId,
+    /// Its newest version.
+    pub version: u64,
+    /// The digest of that version's manifest.
+    pub manifest: Digest,
+}
+
+/// A time as a manifest records it.
+pub fn whole_seconds(time: std::time::SystemTime) -> DateTime<Utc> {
+    chrono::SubsecRound::trunc_subsecs(DateTime::from(time), 0)
+}
+
+/// The file's last member. Nothing else guards a manifest, and a flipped bit in a seed would make every key absent.
+fn checksum_member(before: &[u8]) -> String {
+    format!(",\"checksum\":\"{}\"}}\n", Digest::of(before))
+}
+
+impl Manifest {
+    /// The manifest's file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, FormatError> {
+        let mut bytes = serde_json::to_vec(self).map_err(|error| FormatError::Invalid(error.to_string()))?;
+        bytes.pop();
+        bytes.extend(checksum_member(&bytes).into_bytes());
+        Ok(bytes)
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
+        #[derive(Deserialize)]
+        struct Preamble {
+            format: u32,
+            #[serde(default)]
+            requires: Vec<String>,
+        }
+
+        if bytes.len() > MAX_BYTES {
+            return Err(FormatError::Invalid(format!("it is larger than {MAX_BYTES} bytes")));
+        }
+        let damaged = || FormatError::Damaged("the manifest".into());
+        let preamble: Preamble = serde_json::from_slice(bytes).map_err(|_| damaged())?;
+        if preamble.format != FORMAT {
+            return Err(FormatError::Newer(format!("the manifest has format {}", preamble.format)));
+        }
+        let (before, last) = bytes.split_at(bytes.len().saturating_sub(checksum_member(&[]).len()));
+        if last != checksum_member(before).as_bytes() {
+            return Err(damaged());
+        }
+        if let Some(feature) = preamble.requires.first() {
+            return Err(FormatError::Newer(format!("the version uses the feature {feature:?}")));
+        }
+        serde_json::from_slice(bytes).map_err(|error| FormatError::Invalid(error.to_string()))
+    }
+}

@@ -1,0 +1,56 @@
+//! Where things lie in a store.
+
+use crate::Digest;
+
+/// The folder that clients may read.
+pub const PUBLIC: &str = "public";
+/// The folder of manifests.
+pub const VERSIONS: &str = "public/versions";
+/// The pointer to the newest version, for readers that can't list.
+pub const LATEST: &str = "public/latest.json";
+
+/// A version's manifest.
+pub fn manifest(version: u64) -> String {
+    format!("{VERSIONS}/{version:010}.json")
+}
+
+/// The version that a file in [`VERSIONS`] holds, or `None` for any other file.
+pub fn version_of(file_name: &str) -> Option<u64> {
+    let version = file_name.strip_suffix(".json")?.parse().ok()?;
+    (version > 0 && manifest(version) == format!("{VERSIONS}/{file_name}")).then_some(version)
+}
+
+/// The kinds of object, each named by its digest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Kind {
+    /// A shard of the table.
+    Table,
+    /// A shard's hint and spill.
+    Hint,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: [Self; 2] = [Self::Table, Self::Hint];
+
+    /// The folder of this kind's objects.
+    pub fn folder(self) -> &'static str {
+        match self {
+            Self::Table => "private/shards",
+            Self::Hint => "public/hints",
+        }
+    }
+
+    /// What messages call an object of this kind.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::Table => "shard",
+            Self::Hint => "hint",
+        }
+    }
+
+    /// An object's path.
+    pub fn path(self, digest: &Digest) -> String {
+        format!("{}/{digest}", self.folder())
+    }
+}

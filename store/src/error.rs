@@ -1,0 +1,62 @@
+use sotto_schemas::FormatError;
+
+/// What can go wrong with a store.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The location is neither a path nor a URL that can be used.
+    #[error("can't use {location}: {reason}")]
+    Location {
+        /// The path or URL.
+        location: String,
+        /// What is wrong with it.
+        reason: String,
+    },
+    /// There is no such folder.
+    #[error("{0} doesn't exist")]
+    NoFolder(String),
+    /// A file that should be there is not.
+    #[error("{0} is missing")]
+    Missing(String),
+    /// The storage failed.
+    #[error("can't {verb} {path}: {reason}")]
+    Storage {
+        /// What was tried.
+        verb: &'static str,
+        /// On which file.
+        path: String,
+        /// What the storage said.
+        reason: String,
+    },
+    /// A file is not what its manifest says, or can't be understood.
+    #[error("{path}: {problem}")]
+    Format {
+        /// The file.
+        path: String,
+        /// What is wrong with it.
+        problem: FormatError,
+    },
+    /// The store has no version at all.
+    #[error("{0} holds no version\n  help: make one with `sotto build`")]
+    Empty(String),
+    /// The store has no version of this number.
+    #[error("{store} has no version {version}\n  help: list them with `sotto versions`")]
+    NoSuchVersion {
+        /// The store.
+        store: String,
+        /// The number asked for.
+        version: u64,
+    },
+    /// `gc` has deleted this version's objects.
+    #[error("version {0} has been collected\n  help: roll back to a later one, or build it again from its source")]
+    Collected(u64),
+    /// Another writer came in between. Nothing was published.
+    #[error("{0}, so nothing was published\n  help: run the command again")]
+    Conflict(String),
+}
+
+impl Error {
+    pub(crate) fn io(verb: &'static str, path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {
+        move |error| Self::Storage { verb, path: path.display().to_string(), reason: error.to_string() }
+    }
+}

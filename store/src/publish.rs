@@ -1,0 +1,97 @@
+//! Committing a version. The create-only write of its manifest is the commit.
+
+use std::time::{Duration, SystemTime};
+
+use sotto_schemas::{FormatError, Manifest, StoreId, Version, manifest, paths};
+
+use crate::lease::random_id;
+use crate::{Error, Lease, Store, Write};
+
+/// How often a writer tries again when others keep taking the next number.
+const TRIES: u32 = 10;
+
+impl Lease {
+    /// Publishes a manifest whose objects this lease holds, as the store's next version, and returns it with the version
+    /// before. The store's id, the number and the time are filled in here.
+    ///
+    /// `accept` sees the version that this one would follow, again after every lost race, and may refuse.
+    pub fn publish<E: From<Error>>(
+        &self,
+        mut manifest: Manifest,
+        mut accept: impl FnMut(Option<&Version>) -> Result<(), E>,
+    ) -> Result<(Version, Option<Version>), E> {
+        let store = &self.workspace.store;
+        for attempt in 0..TRIES {
+            let before = store.newest()?;
+            accept(before.as_ref())?;
+            manifest.store_id = before.as_ref().map_or(StoreId(random_id()?), |before| before.manifest().store_id);
+            manifest.version = before.as_ref().map_or(0, Version::number).saturating_add(1);
+            manifest.created = sotto_schemas::manifest::whole_seconds(SystemTime::now());
+            let path = store.storage.describe(&paths::manifest(manifest.version));
+            let version = Version::new(&manifest).map_err(|problem| Error::Format { path, problem })?;
+            store.await_collectors(&version)?;
+            store.require_objects(&version)?;
+            if store.commit(&version)? {
+                store.point_at_newest()?;
+                return Ok((version, before));
+            }
+            std::thread::sleep(Duration::from_millis(20 << attempt.min(6)));
+        }
+        Err(Error::Conflict("other writers kept taking the next version number".into()).into())
+    }
+}
+
+impl Store {
+    /// Publishes an old version's objects as a new version, once they have been verified. Returns it with the one before.
+    pub fn rollback(&self, number: u64) -> Result<(Version, Option<Version>), Error> {
+        let old = self.version(number)?;
+        let lease = self.workspace(&hex::encode(random_id()?)).lease()?;
+        let published = (|| {
+            old.objects().try_for_each(|(_, object)| lease.workspace.hold(&object.digest))?;
+            match self.verify_version(&old) {
+                Err(Error::Missing(_)) if number < self.oldest_kept()? => Err(Error::Collected(number)),
+                verified => verified,
+            }?;
+            lease.publish(Manifest { restores: Some(number), ..old.manifest().clone() }, |_| Ok(()))
+        })();
+        lease.release();
+        published
+    }
+
+    fn require_objects(&self, version: &Version) -> Result<(), Error> {
+        for (kind, object) in version.objects() {
+            let path = kind.path(&object.digest);
+            if self.storage.length(&path)? != Some(object.bytes) {
+                return Err(Error::Conflict(format!("{} went missing", self.storage.describe(&path))));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the version's number is now this version's.
+    fn commit(&self, version: &Version) -> Result<bool, Error> {
+        let path = paths::manifest(version.number());
+        let written = self.storage.write_new(&path, version.bytes().clone());
+        if matches!(written, Ok(true)) {
+            return written;
+        }
+        // The write may have arrived and only its reply been lost, so that the retry met our own manifest.
+        match self.storage.read(&path, manifest::MAX_BYTES)? {
+            Some(stored) => Ok(stored == version.bytes()),
+            None => written,
+        }
+    }
+
+    /// Writes `latest.json`, and again if a newer version came meanwhile, so that racing writers end at the newest.
+    pub fn point_at_newest(&self) -> Result<(), Error> {
+        let mut written = None;
+        while let Some(newest) = self.newest()?.filter(|newest| Some(newest.number()) != written) {
+            let problem = |error: serde_json::Error| FormatError::Invalid(error.to_string());
+            let pointer = serde_json::to_vec(&newest.as_latest()).map_err(problem);
+            let pointer = pointer.map_err(|problem| Error::Format { path: paths::LATEST.into(), problem })?;
+            self.storage.write(paths::LATEST, pointer.into(), Write::Pointer)?;
+            written = Some(newest.number());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! Reading a store's versions.
+
+use sotto_schemas::{FormatError, Summary, Version, manifest, paths};
+
+use crate::{Error, Storage};
+
+/// The versions of one table. Cheap to clone.
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) storage: Storage,
+}
+
+impl Store {
+    /// Opens the store at a path or URL.
+    pub fn open(location: &str) -> Result<Self, Error> {
+        Storage::open(location).map(|storage| Self { storage })
+    }
+
+    /// Opens the store at a path or URL, making its folder if need be.
+    pub fn create(location: &str) -> Result<Self, Error> {
+        Storage::create(location).map(|storage| Self { storage })
+    }
+
+    /// The store's files.
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// The numbers of all versions, oldest first.
+    pub fn numbers(&self) -> Result<Vec<u64>, Error> {
+        let mut numbers: Vec<u64> =
+            self.storage.list(paths::VERSIONS)?.iter().filter_map(|file| paths::version_of(&file.name)).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// The newest version, if there is any.
+    pub fn newest(&self) -> Result<Option<Version>, Error> {
+        self.numbers()?.last().map(|number| self.version(*number)).transpose()
+    }
+
+    /// One version.
+    pub fn version(&self, number: u64) -> Result<Version, Error> {
+        let path = paths::manifest(number);
+        let absent = || Error::NoSuchVersion { store: self.storage.location().into(), version: number };
+        let bytes = self.storage.read(&path, manifest::MAX_BYTES)?.ok_or_else(absent)?;
+        let checked = Version::parse(bytes).and_then(|version| match version.number() {
+            named if named == number => Ok(version),
+            named => Err(FormatError::Invalid(format!("it is that of version {named}"))),
+        });
+        checked.map_err(|problem| Error::Format { path: self.storage.describe(&path), problem })
+    }
+
+    /// A summary of every version, oldest first.
+    pub fn summaries(&self) -> Result<Vec<Summary>, Error> {
+        let mut before = None;
+        let summarize = |number| {
+            let version = self.version(number)?;
+            let summary = Summary::new(&version, before.as_ref());
+            before = Some(version);
+            Ok(summary)
+        };
+        self.numbers()?.into_iter().map(summarize).collect()
+    }
+}
