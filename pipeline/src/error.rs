@@ -1,0 +1,68 @@
+use serde::{Deserialize, Serialize};
+
+/// Why a build failed. It crosses processes, so it is a kind and a finished message.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+#[error("{message}")]
+pub struct Error {
+    /// Whose problem it is.
+    pub kind: ErrorKind,
+    /// The cause and the way out.
+    pub message: String,
+}
+
+/// Whose problem an error is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The source's or the options'. Trying again won't help.
+    Input,
+    /// The storage's, the machine's or the cluster's. Trying again may.
+    System,
+}
+
+impl Error {
+    /// An error in the source or the options.
+    pub fn input(message: impl Into<String>) -> Self {
+        Self { kind: ErrorKind::Input, message: message.into() }
+    }
+
+    /// A failure of the storage, the machine or the cluster.
+    pub fn system(message: impl ToString) -> Self {
+        Self { kind: ErrorKind::System, message: message.to_string() }
+    }
+
+    /// Adds the way out.
+    pub fn help(self, help: impl std::fmt::Display) -> Self {
+        Self { message: format!("{}\n  help: {help}", self.message), ..self }
+    }
+}
+
+macro_rules! system_errors {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Error {
+            fn from(error: $error) -> Self {
+                Self::system(error)
+            }
+        }
+    )*};
+}
+
+system_errors!(
+    serde_json::Error,
+    sotto_kernels::KernelError,
+    sotto_kernels::ShapeError,
+    sotto_pir::Error,
+    sotto_schemas::FormatError,
+    sotto_store::Error
+);
+
+/// A key, quoted for a message.
+pub(crate) fn quote_key(key: &[u8]) -> String {
+    const SHOWN: usize = 200;
+    match str::from_utf8(key) {
+        Ok(text) if key.len() <= SHOWN => format!("{text:?}"),
+        Ok(text) => format!("{:?}...", &text[..text.floor_char_boundary(SHOWN)]),
+        Err(_) if key.len() <= SHOWN => format!("0x{}", hex::encode(key)),
+        Err(_) => format!("0x{}...", hex::encode(&key[..SHOWN])),
+    }
+}

@@ -1,0 +1,74 @@
+//! One shard's share of the plan, and of the sifted records.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use sotto_pir::plan::Plan;
+use sotto_store::Workspace;
+
+use crate::Error;
+use crate::job::Job;
+use crate::work::{self, ENTRY_BYTES, Entry};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ShardPlan {
+    pub job: Job,
+    pub plan: Plan,
+    pub number: u32,
+    /// The buckets that overlap the shard's range of hashes, each with its number of keys.
+    buckets: Vec<(usize, u64)>,
+}
+
+impl ShardPlan {
+    /// Every shard of a plan, given the number of keys in each bucket.
+    pub fn all(job: &Job, plan: Plan, bucket_keys: &[u64]) -> Vec<Self> {
+        let shard = |number| {
+            let (bands, all) = (plan.bands_of(number), plan.bands as usize);
+            let buckets = bands.start as usize * job.buckets / all..(bands.end as usize * job.buckets).div_ceil(all);
+            Self {
+                job: job.clone(),
+                plan,
+                number,
+                buckets: buckets.map(|bucket| (bucket, bucket_keys[bucket])).collect(),
+            }
+        };
+        (0..plan.shards).map(shard).collect()
+    }
+
+    pub fn bands(&self) -> Range<u32> {
+        self.plan.bands_of(self.number)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.bands().len() * self.plan.band_rows()
+    }
+
+    /// The memory that reading the entries and peeling them takes.
+    pub fn index_memory(&self) -> u64 {
+        let keys: u64 = self.buckets.iter().map(|(_, keys)| keys).sum();
+        2 * ENTRY_BYTES * keys + 100 * keys / self.bands().len() as u64 + 16 * self.plan.geometry.columns() as u64
+    }
+
+    /// The shard's entries, in order of hash.
+    pub fn entries(&self, workspace: &Workspace) -> Result<Vec<Entry>, Error> {
+        let parts = self.buckets.iter().map(|(bucket, keys)| (work::bucket_index(*bucket), 0..*keys));
+        let mut entries = work::read_entries(workspace, parts)?;
+        let bands = self.bands();
+        entries.retain(|entry| bands.contains(&self.band_of(entry)));
+        Ok(entries)
+    }
+
+    /// Those of the shard's entries that lie in a band and not in the spill.
+    pub fn in_band<'a>(&'a self, entries: &'a [Entry], band: u32) -> impl Iterator<Item = &'a Entry> {
+        let [start, end] = [band, band + 1].map(|band| entries.partition_point(|entry| self.band_of(entry) < band));
+        entries[start..end].iter().filter(|entry| !self.spills(entry))
+    }
+
+    pub fn spills(&self, entry: &Entry) -> bool {
+        entry.length > self.plan.cut
+    }
+
+    fn band_of(&self, entry: &Entry) -> u32 {
+        entry.key.part_of(self.plan.bands as usize) as u32
+    }
+}

@@ -1,0 +1,91 @@
+//! Encode: one shard of the table, and its spill.
+
+use serde::{Deserialize, Serialize};
+use sotto_kernels::TableWriter;
+use sotto_pir::spill;
+use sotto_schemas::paths::Kind;
+use sotto_schemas::{Object, objects};
+
+use super::check::Probe;
+use super::{Stage, Task};
+use crate::Error;
+use crate::shard::ShardPlan;
+use crate::work::{self, Records};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Encode {
+    pub shard: ShardPlan,
+    pub band_seeds: Vec<u32>,
+    /// Each run's first row.
+    pub runs: Vec<u64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Encoded {
+    pub number: u32,
+    pub rows: usize,
+    pub table: Object,
+    pub spill_bytes: u64,
+    /// Keys for the check to look up.
+    pub probes: Vec<Probe>,
+}
+
+pub(super) fn spill_file(shard: u32) -> String {
+    format!("scratch/spills/{shard}")
+}
+
+impl Task for Encode {
+    const STAGE: Stage = Stage::Encode;
+    type Output = Encoded;
+
+    fn memory(&self) -> u64 {
+        let plan = &self.shard.plan;
+        // The records, the table and one lane; and the spill as read and as written.
+        let bytes = (2 * self.shard.rows() + plan.lane_width as usize) as u64 * plan.geometry.columns() as u64;
+        bytes + 2 * plan.spill_bytes / u64::from(plan.shards) + self.shard.index_memory()
+    }
+
+    fn run(&self) -> Result<Encoded, Error> {
+        let Self { shard, band_seeds, runs } = self;
+        let workspace = shard.job.workspace()?;
+        let entries = shard.entries(&workspace)?;
+        let records = Records::read(&workspace, runs, &entries)?;
+
+        let (rows, columns) = (shard.rows(), shard.plan.geometry.columns());
+        let mut object = vec![0; objects::table_len(rows, columns) as usize];
+        let (header, body) = object.split_at_mut(objects::HEADER);
+        header.copy_from_slice(&objects::table_header(rows, columns));
+        let mut table = TableWriter::new(body, rows, columns)?;
+        for (index, (band, seed)) in shard.bands().zip(band_seeds).enumerate() {
+            let (members, sealed): (Vec<_>, Vec<_>) =
+                shard.in_band(&entries, band).map(|e| (e.member(), records.of(e))).unzip();
+            let seeds = (*seed, shard.job.filler(band));
+            shard.plan.band(None).encode(&members, &sealed, seeds, &mut table, index * shard.plan.band_rows())?;
+        }
+
+        let mut spilled = Vec::new();
+        entries
+            .iter()
+            .filter(|entry| shard.spills(entry))
+            .for_each(|entry| spill::append(&mut spilled, records.of(entry)));
+        let spill_bytes = spilled.len() as u64;
+        if spill_bytes > 0 {
+            work::write(&workspace, &spill_file(shard.number), spilled.into())?;
+        }
+
+        let probed = [entries.first(), entries.iter().find(|entry| shard.spills(entry)), entries.last()];
+        let probes = probed.into_iter().flatten().map(|entry| Probe::new(entry.key, records.of(entry))).collect();
+        drop(records);
+        Ok(Encoded {
+            number: shard.number,
+            rows,
+            table: workspace.put(Kind::Table, object.into())?,
+            spill_bytes,
+            probes,
+        })
+    }
+
+    fn written(output: &Encoded) -> u64 {
+        output.table.bytes + output.spill_bytes
+    }
+}

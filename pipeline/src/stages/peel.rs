@@ -1,0 +1,33 @@
+//! Peel: the seed of each band of one shard. It needs only hashes and lengths.
+
+use serde::{Deserialize, Serialize};
+use sotto_pir::band::Member;
+
+use super::{Stage, Task};
+use crate::Error;
+use crate::shard::ShardPlan;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Peel {
+    pub shard: ShardPlan,
+}
+
+impl Task for Peel {
+    const STAGE: Stage = Stage::Peel;
+    /// `None` if a band ran out of seeds.
+    type Output = Option<Vec<u32>>;
+
+    fn memory(&self) -> u64 {
+        self.shard.index_memory()
+    }
+
+    fn run(&self) -> Result<Self::Output, Error> {
+        let entries = self.shard.entries(&self.shard.job.workspace()?)?;
+        let band = self.shard.plan.band(None);
+        let seed = |number| {
+            let members: Vec<Member> = self.shard.in_band(&entries, number).map(|entry| entry.member()).collect();
+            band.find_seed(&members)
+        };
+        Ok(self.shard.bands().map(seed).collect())
+    }
+}

@@ -1,0 +1,26 @@
+//! Survey: the columns and row groups of some files.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Stage, Task};
+use crate::Error;
+use crate::source::{FileSurvey, ParquetFile, SourceFile, Wanted};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Survey {
+    pub files: Vec<SourceFile>,
+    pub wanted: Wanted,
+}
+
+impl Task for Survey {
+    const STAGE: Stage = Stage::Survey;
+    type Output = Vec<FileSurvey>;
+
+    fn memory(&self) -> u64 {
+        16 << 20
+    }
+
+    fn run(&self) -> Result<Vec<FileSurvey>, Error> {
+        self.files.iter().map(|file| Ok(ParquetFile::open(file, &self.wanted)?.survey())).collect()
+    }
+}
