@@ -1,0 +1,45 @@
+//! The values that flags take.
+
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use sotto_pir::Seed;
+
+/// One of some named values.
+pub fn choice<T: Copy + Default + Send + Sync + 'static>(
+    choices: &'static [(&'static str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|(name, _)| *name))
+        .map(|chosen| choices.iter().find(|(name, _)| *name == chosen).map(|(_, value)| *value).unwrap_or_default())
+}
+
+pub fn size(text: &str) -> Result<u64, String> {
+    text.parse::<bytesize::ByteSize>()
+        .map(|size| size.0)
+        .map_err(|_| "give a size such as 500000, 75MB or 512MiB".into())
+}
+
+pub fn seed(text: &str) -> Result<Seed, String> {
+    hex::FromHex::from_hex(text).map(Seed).map_err(|_| "a seed is 64 hex digits".into())
+}
+
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    text.parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("give a number of seconds".into())
+}
+
+pub fn interval(text: &str) -> Result<Duration, String> {
+    Some(seconds(text)?).filter(|interval| !interval.is_zero()).ok_or("give more than 0 seconds".into())
+}
+
+pub fn threads(text: &str) -> Result<usize, String> {
+    text.parse().ok().filter(|threads| (1..=4096).contains(threads)).ok_or("give a number from 1 to 4096".into())
+}
+
+pub fn http_url(text: &str) -> Result<String, String> {
+    let has_host =
+        ["http://", "https://"].iter().any(|scheme| text.strip_prefix(scheme).is_some_and(|rest| !rest.is_empty()));
+    has_host.then(|| text.into()).ok_or("give a URL that starts with http:// or https://".into())
+}
