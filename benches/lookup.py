@@ -1,0 +1,76 @@
+"""One build, one daemon and one client: sizes, speed beside the machine's limits and the peer, and memory."""
+
+from collections.abc import Iterator
+
+import datasets
+from figures import Figure
+from processes import CORES, MIB, SOTTO, build, inside, run, scratch, serving
+
+PEER = datasets.ROOT / "benches" / "peer" / "target" / "release" / "sotto-peer-bench"
+
+
+def wide(keys: int) -> Iterator[Figure]:
+    source = datasets.random_table(keys, 1024)
+    with scratch("wide") as store, scratch("cache") as cache:
+        built = build(source, store)
+        sizes = built.json
+        stages = ", ".join(f"{stage['stage']} {stage['seconds']:.1f}" for stage in sizes["stages"])
+        yield Figure("Wide: table / values", sizes["table_bytes"] / (keys * 1024), "×", at_most=1.25)
+        yield Figure("Wide: hint", sizes["hint_bytes"] / 1e6, " MB", at_most=75)
+        yield Figure("Wide: query + answer", (sizes["query_bytes"] + sizes["answer_bytes"]) / 1e3, " kB", at_most=230)
+        yield Figure(f"Wide: build, {CORES} threads", built.seconds, " s", detail=stages)
+        yield Figure("Wide: build's memory", built.memory / MIB, " MiB", at_most=2048)
+
+        one = inside(store, 1)
+        scan, read = (one["table_bytes"] / one[name] / 1e9 for name in ("scan_seconds", "read_seconds"))
+        detail = f"{one['scan_seconds'] * 1e3:.0f} ms; {scan:.1f} and {read:.1f} GB/s; kernel {one['kernel']}"
+        yield Figure("Wide: one query / plain read, 1 thread", 100 * scan / read, "%", at_least=85, detail=detail)
+        if peak := one["peak_products_per_second"]:
+            hint = one["hint_products_per_second"]
+            detail = f"{hint / 1e9:.0f} and {peak / 1e9:.0f} billion byte products a second"
+            yield Figure("Hint product / int8 peak, 1 thread", 100 * hint / peak, "%", at_least=65, detail=detail)
+
+        key, value = datasets.first_row(source)
+        with serving(store) as (server, daemon):
+            gets = [run([SOTTO, "get", "--hex", key.hex(), "--server", server, "--cache", cache]) for _ in range(2)]
+        assert all(get.output == value + b"\n" for get in gets)
+        yield Figure("Wide: daemon's memory beyond its mapping", daemon.peak / MIB, " MiB", at_most=200)
+        beyond = max(get.memory for get in gets) - sizes["hint_bytes"]
+        yield Figure("Wide: client's memory beyond its hint", beyond / MIB, " MiB", at_most=100)
+        yield Figure("Wide: `sotto get`, start to value", gets[1].seconds * 1e3, " ms", detail="hint cached")
+
+
+def frodo(keys: int) -> Iterator[Figure]:
+    with scratch("frodo") as store:
+        sizes = build(datasets.random_table(keys, 1024), store, "--layout", "frodo").json
+    detail = f"query {sizes['query_bytes'] / 1e6:.1f} MB"
+    yield Figure("Wide, `--layout frodo`: hint", sizes["hint_bytes"] / 1e6, " MB", at_most=3, detail=detail)
+
+
+def codes(_keys: int) -> Iterator[Figure]:
+    with scratch("codes") as store:
+        built = build(datasets.diagnosis_codes(), store, key="code")
+    sizes = built.json
+    traffic = (sizes["query_bytes"] + sizes["answer_bytes"]) / 1e3
+    detail = f"{sizes['keys']:,} keys in {built.seconds:.1f} s; "
+    detail += f"hint {sizes['hint_bytes'] / 1e6:.1f} MB; lookup {traffic:.0f} kB"
+    yield Figure(
+        "Diagnosis codes: table / records", sizes["table_bytes"] / sizes["record_bytes"], "×", 1.5, None, detail
+    )
+
+
+def peer(keys: int) -> Iterator[Figure]:
+    source = datasets.random_table(keys // 64, 1024)
+    for threads in sorted({1, CORES}):
+        theirs = run([PEER, datasets.flat(source)], RAYON_NUM_THREADS=str(threads)).json
+        with scratch("peer") as store:
+            built = build(source, store, "--threads", threads)
+            ours = inside(store, threads)
+        for name, their_time, our_time, target in [
+            ("build", theirs["build_seconds"], built.seconds, 100),
+            ("answer", theirs["answer_seconds"], ours["scan_seconds"], 3),
+            ("client's query", theirs["query_seconds"], ours["prepare_seconds"] + ours["aim_seconds"], 15),
+        ]:
+            title = f"Beside ChalametPIR, {threads} thread{'s' * (threads > 1)}: {name}"
+            detail = f"{our_time * 1e3:,.1f} and {their_time * 1e3:,.1f} ms"
+            yield Figure(title, their_time / our_time, "×", at_least=target, detail=detail)

@@ -1,0 +1,94 @@
+//! What the machine can do at best, on the caller's thread pool.
+
+#![allow(unsafe_code)]
+
+use std::arch::asm;
+use std::time::Instant;
+
+use bytes::Bytes;
+use rayon::prelude::*;
+use sotto_kernels::Kernel;
+
+/// Reads every byte once, straight through, with the widest loads that the CPU has.
+pub fn read(objects: &[Bytes]) -> u64 {
+    #[inline(always)]
+    fn fold(bytes: &[u8]) -> u64 {
+        bytes.as_chunks().0.iter().fold(0, |sum, word| sum ^ u64::from_le_bytes(*word))
+    }
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2")]
+    fn fold_avx2(bytes: &[u8]) -> u64 {
+        fold(bytes)
+    }
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx512f")]
+    fn fold_avx512(bytes: &[u8]) -> u64 {
+        fold(bytes)
+    }
+    let widest = |bytes: &[u8]| {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx512f") {
+            // SAFETY: the feature was just detected.
+            return unsafe { fold_avx512(bytes) };
+        } else if is_x86_feature_detected!("avx2") {
+            // SAFETY: the feature was just detected.
+            return unsafe { fold_avx2(bytes) };
+        }
+        fold(bytes)
+    };
+    objects.par_iter().flat_map(|object| object.par_chunks(4 << 20)).map(widest).reduce(|| 0, |a, b| a ^ b)
+}
+
+/// Repeats instructions for 12 independent sums, from registers alone. `\n` in them is the sum's register.
+macro_rules! spin {
+    ($rounds:expr, $count_down:literal, $($instruction:literal),+) => {
+        asm!(
+            "2:", ".irp n,16,17,18,19,20,21,22,23,24,25,26,27", $($instruction,)+ ".endr", $count_down,
+            inout(reg) $rounds => _, clobber_abi("C"), options(nomem, nostack),
+        )
+    };
+}
+
+/// Exact byte products a second with the kernel's instructions, or `None` for the portable kernel.
+///
+/// Without VNNI the fastest exact way is `vpmaddwd` and `vpaddd`, whose 16-bit limbs count as two bytes each. That is
+/// half as fast again as the saturating three-instruction sequence that is usually quoted as the int8 peak.
+pub fn peak(kernel: Kernel) -> Option<f64> {
+    const ROUNDS: u64 = 100_000_000;
+    let spin = |_| -> Option<u64> {
+        // SAFETY: a `Kernel` exists only if the CPU has its instructions, and the loops touch only registers that the C
+        // calling convention lets them.
+        unsafe {
+            match kernel.name() {
+                #[cfg(target_arch = "x86_64")]
+                "avx512vnni" => spin!(ROUNDS, "dec {0}; jnz 2b", r"vpdpbusd zmm\n, zmm0, zmm1"),
+                #[cfg(target_arch = "x86_64")]
+                "avx512bw" => {
+                    spin!(ROUNDS, "dec {0}; jnz 2b", "vpmaddwd zmm2, zmm0, zmm1", r"vpaddd zmm\n, zmm\n, zmm2")
+                }
+                #[cfg(target_arch = "x86_64")]
+                "avx2" => asm!(
+                    "2:", ".irp n,4,5,6,7,8,9,10,11,12,13,14,15", "vpmaddwd ymm2, ymm0, ymm1", r"vpaddd ymm\n, ymm\n, ymm2",
+                    ".endr", "dec {0}; jnz 2b", inout(reg) ROUNDS => _, clobber_abi("C"), options(nomem, nostack),
+                ),
+                #[cfg(target_arch = "aarch64")]
+                "neon" => spin!(
+                    ROUNDS,
+                    "subs {0}, {0}, 1; b.ne 2b",
+                    ".arch_extension dotprod",
+                    r"sdot v\n\().4s, v0.16b, v1.16b"
+                ),
+                _ => return None,
+            }
+        }
+        let products = match kernel.name() {
+            "avx2" => 32,
+            "neon" => 16,
+            _ => 64,
+        };
+        Some(ROUNDS * 12 * products)
+    };
+    let start = Instant::now();
+    let products = rayon::broadcast(|context| spin(context.index())).into_iter().sum::<Option<u64>>()?;
+    Some(products as f64 / start.elapsed().as_secs_f64())
+}

@@ -1,0 +1,107 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
+use sotto_client::{Client, Outcome};
+use sotto_daemon::{Config, Daemon};
+use sotto_pipeline::{InProcess, Options, Report, Silent};
+use sotto_store::Store;
+
+pub type Rows = Vec<(Vec<u8>, Option<Vec<u8>>)>;
+
+pub fn numbered(count: usize, salt: &str) -> Rows {
+    (0..count)
+        .map(|n| (format!("key {n}").into(), Some(format!("{salt}{}", n.to_string().repeat(n % 9)).into())))
+        .collect()
+}
+
+pub fn outcome(value: &Option<Vec<u8>>) -> Outcome {
+    value.clone().map_or(Outcome::Null, Outcome::Value)
+}
+
+/// A source and a store in a temporary folder.
+pub struct Lake(tempfile::TempDir);
+
+impl Lake {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn with(rows: &Rows) -> Self {
+        let lake = Self::new();
+        lake.build(rows);
+        lake
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn location(&self) -> String {
+        self.path("store").display().to_string()
+    }
+
+    pub fn store(&self) -> Store {
+        Store::open(&self.location()).unwrap()
+    }
+
+    /// Writes the rows as a source, and returns the options that build it.
+    pub fn options(&self, rows: &Rows) -> Options {
+        let keys: ArrayRef = Arc::new(BinaryArray::from_iter_values(rows.iter().map(|(key, _)| key)));
+        let values: ArrayRef = Arc::new(rows.iter().map(|(_, value)| value.as_ref()).collect::<BinaryArray>());
+        let batch = RecordBatch::try_from_iter([("key", keys), ("value", values)]).unwrap();
+        let (file, path) = tempfile::NamedTempFile::new_in(self.0.path()).unwrap().keep().unwrap();
+        let mut writer = parquet::arrow::ArrowWriter::try_new(file, batch.schema(), None).unwrap();
+        writer.write(&batch).unwrap();
+        writer.close().unwrap();
+        let mut options = Options::new(vec![path.display().to_string()], vec!["key".into()], self.location());
+        options.allow_empty = true;
+        options
+    }
+
+    pub fn build(&self, rows: &Rows) -> Report {
+        build(&self.options(rows))
+    }
+
+    /// The URL of a daemon that runs until the test's runtime ends.
+    pub async fn serve(&self) -> String {
+        let mut config = Config::new(vec![(String::new(), self.location())]);
+        config.listen = "127.0.0.1:0".into();
+        config.poll = Duration::from_millis(10);
+        let daemon = Daemon::bind(config).await.unwrap();
+        let url = format!("http://{}", daemon.address());
+        let (ready, is_ready) = tokio::sync::oneshot::channel();
+        tokio::spawn(daemon.serve(|| ready.send(()).unwrap(), std::future::pending()));
+        is_ready.await.expect("the daemon failed to start");
+        url
+    }
+}
+
+pub fn build(options: &Options) -> Report {
+    sotto_pipeline::build(options, &InProcess::new(Some(2), None), &Silent).unwrap()
+}
+
+/// Waits until the daemon offers this version.
+pub async fn await_version(url: &str, number: u64) {
+    let client = Client::connect(url).await.unwrap();
+    for _ in 0..3_000 {
+        if client.refresh().await.unwrap().number() == number {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("the daemon never took up version {number}");
+}
+
+/// Asserts that each key has its value and that some others are absent.
+pub async fn assert_holds(client: &Client, rows: &Rows) {
+    let absent = [&b"\xff\xfeabsent"[..], b"absent too"];
+    let keys: Vec<&[u8]> = rows.iter().map(|(key, _)| &key[..]).chain(absent).collect();
+    let expected = rows.iter().map(|(_, value)| outcome(value)).chain(absent.map(|_| Outcome::Absent));
+    let found = client.get_many(&keys).await.unwrap();
+    assert_eq!(found.len(), keys.len());
+    for ((key, lookup), expected) in keys.iter().zip(found).zip(expected) {
+        assert!(lookup.outcome == expected, "key {:?}", String::from_utf8_lossy(key));
+    }
+}

@@ -1,0 +1,10 @@
+//! The pipeline, store, daemon and client together in one process, with real gRPC between them. Tests of the `sotto`
+//! command itself are in `tests/command`.
+
+#![cfg(test)]
+
+mod fixture;
+mod formats;
+mod lookups;
+mod store;
+mod tampering;

@@ -1,0 +1,231 @@
+//! Bad requests to a real daemon, and damage between it and a real client.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use prost::Message;
+use sotto_client::{Client, Error, Event};
+use sotto_schemas::wire::lookup_client::LookupClient;
+use sotto_schemas::wire::lookup_server::{Lookup, LookupServer};
+use sotto_schemas::wire::*;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Channel, Endpoint, Server};
+use tonic::{Code, Request, Response, Status};
+
+use crate::fixture::{Lake, assert_holds, await_version, numbered};
+
+fn raw_client(url: &str) -> LookupClient<Channel> {
+    LookupClient::new(Endpoint::from_shared(url.to_owned()).unwrap().connect_lazy())
+}
+
+#[derive(Default)]
+struct Tap {
+    /// The bit to flip in the encoded reply to a query, or in a hint.
+    answer_bit: Option<usize>,
+    hint_bit: Option<usize>,
+    /// Sends the last reply again.
+    replay: bool,
+    /// Fails this many queries after passing them on.
+    lose: usize,
+    seen: Vec<(QueryRequest, QueryResponse)>,
+}
+
+/// Stands between a client and a daemon.
+#[derive(Clone)]
+struct Relay {
+    daemon: LookupClient<Channel>,
+    tap: Arc<Mutex<Tap>>,
+}
+
+fn flip(bytes: &mut [u8], bit: Option<usize>) {
+    bit.into_iter().for_each(|bit| bytes[bit / 8] ^= 1 << (bit % 8));
+}
+
+#[tonic::async_trait]
+impl Lookup for Relay {
+    type GetHintStream = BoxStream<'static, Result<GetHintResponse, Status>>;
+
+    async fn get_manifest(
+        &self,
+        request: Request<GetManifestRequest>,
+    ) -> Result<Response<GetManifestResponse>, Status> {
+        self.daemon.clone().get_manifest(request.into_inner()).await
+    }
+
+    async fn get_hint(&self, request: Request<GetHintRequest>) -> Result<Response<Self::GetHintStream>, Status> {
+        let chunks = self.daemon.clone().get_hint(request.into_inner()).await?.into_inner();
+        let mut hint: Vec<u8> = chunks.map_ok(|chunk| chunk.data.to_vec()).try_concat().await?;
+        flip(&mut hint, self.tap.lock().unwrap().hint_bit);
+        Ok(Response::new(stream::iter([Ok(GetHintResponse { data: hint.into() })]).boxed()))
+    }
+
+    async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {
+        let request = request.into_inner();
+        let reply = self.daemon.clone().query(request.clone()).await?.into_inner();
+        let mut tap = self.tap.lock().unwrap();
+        let mut encoded = tap.seen.last().filter(|_| tap.replay).map_or(&reply, |(_, last)| last).encode_to_vec();
+        flip(&mut encoded, tap.answer_bit);
+        tap.seen.push((request, reply));
+        if tap.lose > 0 {
+            tap.lose -= 1;
+            return Err(Status::unavailable("lost"));
+        }
+        QueryResponse::decode(&encoded[..]).map(Response::new).map_err(|_| Status::internal("undecodable"))
+    }
+}
+
+async fn relay(lake: &Lake) -> (String, Arc<Mutex<Tap>>) {
+    let relay = Relay { daemon: raw_client(&lake.serve().await), tap: Arc::default() };
+    let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap().with_nodelay(Some(true));
+    let url = format!("http://{}", incoming.local_addr().unwrap());
+    tokio::spawn(Server::builder().add_service(LookupServer::new(relay.clone())).serve_with_incoming(incoming));
+    (url, relay.tap)
+}
+
+#[tokio::test]
+async fn bad_requests_get_typed_statuses() {
+    let lake = Lake::with(&numbered(100, "v"));
+    let version = lake.store().newest().unwrap().unwrap();
+    let url = lake.serve().await;
+    let query = |length| Bytes::from(vec![0xff; length]);
+    let length = version.scheme().query_bytes();
+    let manifest_digest = Bytes::from(version.digest().0.to_vec());
+    let good = QueryRequest { table: String::new(), manifest_digest, partition: 0, queries: vec![query(length)] };
+    let with_queries = |queries| QueryRequest { queries, ..good.clone() };
+    let malformed = (Code::InvalidArgument, Some(Reason::Malformed));
+    for (request, expected) in [
+        (with_queries(vec![query(length - 1)]), malformed),
+        (with_queries(vec![query(length), query(length + 4)]), malformed),
+        (with_queries(vec![query(0)]), malformed),
+        (with_queries(vec![]), malformed),
+        (with_queries(vec![query(length); MAX_BATCH + 1]), malformed),
+        (with_queries(vec![query(MAX_MESSAGE + 1)]), (Code::OutOfRange, None)),
+        (QueryRequest { partition: 1, ..good.clone() }, malformed),
+        (QueryRequest { manifest_digest: query(31), ..good.clone() }, malformed),
+        (
+            QueryRequest { manifest_digest: query(32), ..good.clone() },
+            (Code::FailedPrecondition, Some(Reason::UnknownVersion)),
+        ),
+        (QueryRequest { table: "other".into(), ..good.clone() }, (Code::NotFound, Some(Reason::UnknownTable))),
+    ] {
+        let status = raw_client(&url).query(request).await.unwrap_err();
+        assert_eq!((status.code(), Reason::of(&status)), expected, "{status}");
+    }
+
+    let shard = version.shards()[0];
+    for (digest, offset, expected) in
+        [(shard.table.digest, 0, Reason::UnknownHint), (shard.hint.digest, u64::MAX, Reason::Malformed)]
+    {
+        let request = GetHintRequest { table: String::new(), digest: digest.0.to_vec().into(), offset };
+        assert_eq!(Reason::of(&raw_client(&url).get_hint(request).await.unwrap_err()), Some(expected));
+    }
+    assert_eq!(raw_client(&url).query(good).await.unwrap().into_inner().answers.len(), 1);
+}
+
+#[tokio::test]
+async fn any_flipped_bit_of_an_answer_is_an_error() {
+    let (url, tap) = relay(&Lake::with(&numbered(3, "v"))).await;
+    let client = Client::connect(url).await.unwrap();
+    client.get("key 1").await.unwrap();
+    let bits = 8 * tap.lock().unwrap().seen[0].1.encoded_len();
+    for bit in 0..bits {
+        tap.lock().unwrap().answer_bit = Some(bit);
+        let result = client.get(if bit % 3 == 0 { "absent" } else { "key 1" }).await;
+        assert!(matches!(result, Err(Error::Damaged(_) | Error::Refused { .. })), "bit {bit}: {result:?}");
+    }
+    *tap.lock().unwrap() = Tap { replay: true, ..Tap::default() };
+    client.get("key 1").await.unwrap();
+    assert!(matches!(client.get("key 1").await, Err(Error::Damaged(_))), "an answer to another query passed");
+}
+
+#[tokio::test]
+async fn a_flipped_bit_of_a_hint_is_an_error_and_is_not_cached() {
+    let rows = numbered(3, "v");
+    let lake = Lake::with(&rows);
+    let bits = 8 * lake.store().newest().unwrap().unwrap().shards()[0].hint.bytes as usize;
+    let (url, tap) = relay(&lake).await;
+    let client = Client::options(url).cache(lake.path("cache")).connect().await.unwrap();
+    for bit in (0..bits).step_by(bits / 61).chain([bits - 1]) {
+        tap.lock().unwrap().hint_bit = Some(bit);
+        assert!(matches!(client.get("key 1").await, Err(Error::Damaged(_))), "bit {bit}");
+    }
+    assert!(!lake.path("cache").exists());
+    tap.lock().unwrap().hint_bit = None;
+    assert_holds(&client, &rows).await;
+}
+
+#[tokio::test]
+async fn a_cached_hint_is_used_while_it_is_whole() {
+    let rows = numbered(30, "v");
+    let lake = Lake::with(&rows);
+    let version = lake.store().newest().unwrap().unwrap();
+    let url = lake.serve().await;
+    let downloads_and_warnings = async || {
+        let events = Arc::new(Mutex::new(Vec::new()));
+        let log = events.clone();
+        let options =
+            Client::options(&url).cache(lake.path("cache")).on_event(move |event| log.lock().unwrap().push(event));
+        assert_holds(&options.connect().await.unwrap(), &rows).await;
+        let events = events.lock().unwrap();
+        let any = |test: fn(&Event) -> bool| events.iter().any(test);
+        (any(|event| matches!(event, Event::Download { .. })), any(|event| matches!(event, Event::CacheTrouble(_))))
+    };
+    assert_eq!(downloads_and_warnings().await, (true, false));
+    assert_eq!(downloads_and_warnings().await, (false, false));
+    let file = lake.path(format!("cache/{}/{}", version.manifest().store_id, version.shards()[0].hint.digest));
+    let mut bytes = std::fs::read(&file).unwrap();
+    bytes[101] ^= 0x80;
+    std::fs::write(&file, bytes).unwrap();
+    assert_eq!(downloads_and_warnings().await, (true, true));
+    assert_eq!(downloads_and_warnings().await, (false, false));
+}
+
+#[tokio::test]
+async fn a_damaged_version_is_refused_and_the_last_good_one_stays() {
+    let (lake, staging) = (Lake::with(&numbered(20, "good")), Lake::with(&numbered(1, "v")));
+    let url = lake.serve().await;
+    staging.build(&numbered(20, "bad"));
+    for (kind, object) in staging.store().newest().unwrap().unwrap().objects() {
+        let mut bytes = std::fs::read(staging.path("store").join(kind.path(&object.digest))).unwrap();
+        bytes[70] ^= if kind == sotto_schemas::paths::Kind::Table { 0x80 } else { 0 };
+        std::fs::write(lake.path("store").join(kind.path(&object.digest)), bytes).unwrap();
+    }
+    let manifest = Path::new("store").join(sotto_schemas::paths::manifest(2));
+    std::fs::rename(staging.path(&manifest), lake.path(&manifest)).unwrap();
+    for _ in 0..20 {
+        assert_holds(&Client::connect(&url).await.unwrap(), &numbered(20, "good")).await;
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    lake.store().rollback(1).unwrap();
+    await_version(&url, 3).await;
+}
+
+#[tokio::test]
+async fn the_wire_looks_the_same_for_every_key() {
+    let mut rows = numbered(500, "v");
+    (rows[1].1, rows[2].1) = (None, Some(vec![1; 50_000]));
+    let (url, tap) = relay(&Lake::with(&rows)).await;
+    let client = Client::connect(url).await.unwrap();
+    let long_key = "k".repeat(10_000);
+    for key in ["key 8", "key 8", "key 0", "key 1", "key 2", "absent", "", &long_key] {
+        client.get(key).await.unwrap();
+    }
+    let seen = &tap.lock().unwrap().seen;
+    assert_eq!(seen.len(), 8);
+    let lengths = |(request, reply): &(QueryRequest, QueryResponse)| (request.encoded_len(), reply.encoded_len());
+    assert!(seen.iter().all(|call| lengths(call) == lengths(&seen[0])));
+    let [first, second] = [0, 1].map(|call| seen[call].0.queries[0].chunks(4));
+    assert!(first.zip(second).all(|(a, b)| a != b), "two queries for one key share a number");
+}
+
+#[tokio::test]
+async fn a_retry_sends_the_same_bytes() {
+    let (url, tap) = relay(&Lake::with(&numbered(5, "v"))).await;
+    tap.lock().unwrap().lose = 2;
+    Client::connect(url).await.unwrap().get("key 1").await.unwrap();
+    let seen = &tap.lock().unwrap().seen;
+    assert_eq!(seen.len(), 3);
+    assert!(seen.iter().all(|(request, _)| *request == seen[0].0));
+}
