@@ -41,10 +41,10 @@ pub fn read(objects: &[Bytes]) -> u64 {
 
 /// Repeats instructions for 12 independent sums, from registers alone. `\n` in them is the sum's register.
 macro_rules! spin {
-    ($rounds:expr, $count_down:literal, $($instruction:literal),+) => {
+    ($rounds:expr, $counter:tt, $count_down:literal, $($instruction:literal),+) => {
         asm!(
             "2:", ".irp n,16,17,18,19,20,21,22,23,24,25,26,27", $($instruction,)+ ".endr", $count_down,
-            inout(reg) $rounds => _, clobber_abi("C"), options(nomem, nostack),
+            inout($counter) $rounds => _, clobber_abi("C"), options(nomem, nostack),
         )
     };
 }
@@ -61,20 +61,20 @@ pub fn peak(kernel: Kernel) -> Option<f64> {
         unsafe {
             match kernel.name() {
                 #[cfg(target_arch = "x86_64")]
-                "avx512vnni" => spin!(ROUNDS, "dec {0}; jnz 2b", r"vpdpbusd zmm\n, zmm0, zmm1"),
+                "avx512vnni" => spin!(ROUNDS, "rcx", "dec rcx; jnz 2b", r"vpdpbusd zmm\n, zmm0, zmm1"),
                 #[cfg(target_arch = "x86_64")]
                 "avx512bw" => {
-                    spin!(ROUNDS, "dec {0}; jnz 2b", "vpmaddwd zmm2, zmm0, zmm1", r"vpaddd zmm\n, zmm\n, zmm2")
+                    spin!(ROUNDS, "rcx", "dec rcx; jnz 2b", "vpmaddwd zmm2, zmm0, zmm1", r"vpaddd zmm\n, zmm\n, zmm2")
                 }
                 #[cfg(target_arch = "x86_64")]
                 "avx2" => asm!(
                     "2:", ".irp n,4,5,6,7,8,9,10,11,12,13,14,15", "vpmaddwd ymm2, ymm0, ymm1", r"vpaddd ymm\n, ymm\n, ymm2",
-                    ".endr", "dec {0}; jnz 2b", inout(reg) ROUNDS => _, clobber_abi("C"), options(nomem, nostack),
+                    ".endr", "dec rcx; jnz 2b", inout("rcx") ROUNDS => _, clobber_abi("C"), options(nomem, nostack),
                 ),
                 #[cfg(target_arch = "aarch64")]
                 "neon" => spin!(
                     ROUNDS,
-                    "subs {0}, {0}, 1; b.ne 2b",
+                    "x9", "subs x9, x9, 1; b.ne 2b",
                     ".arch_extension dotprod",
                     r"sdot v\n\().4s, v0.16b, v1.16b"
                 ),
