@@ -1,20 +1,21 @@
 //! `sotto build`.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::path::PathBuf;
 
-use indicatif::ProgressBar;
-use sotto_pipeline::{InProcess, OnDuplicate, OnNullKey, Options, Progress, Report, SchemeName, Stage, StageReport};
+use sotto_kernels::gpu::Device;
+use sotto_pipeline::{InProcess, OnDuplicate, OnNullKey, Options, Progress, Report, Runner, SchemeName, Split};
 use sotto_pir::Seed;
 use sotto_pir::fuse::Arity;
 use sotto_pir::plan::{Goals, Shape};
 use sotto_schemas::keys::KeyFormat;
 
-use crate::output::{self, count, size};
 use crate::parse::{self, choice};
+use crate::report::{self, Bars};
+use crate::{Host, keys, output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Parquet files, or folders of them
+    /// Parquet or CSV files, folders or patterns, or one Delta Lake or Iceberg table: paths, or s3://, gs:// or az:// URLs
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
     /// The key's column, or several for a composite key
@@ -33,21 +34,52 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
+    /// The snapshot of a Delta Lake or Iceberg table [default: the current one]
+    #[arg(long, help_heading = "Source", value_name = "ID")]
+    snapshot: Option<String>,
+    /// The delimiter of text files: a character, or `tab` [default: whichever of , ; tab | fits]
+    #[arg(long, help_heading = "Source", value_name = "CHAR", value_parser = parse::delimiter)]
+    delimiter: Option<u8>,
+    /// The columns of text files that have no header
+    #[arg(long, help_heading = "Source", value_name = "COL[,COL]", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// The source holds only changes to the store's newest version
+    #[arg(long, help_heading = "Source")]
+    changes: bool,
+    /// The column of such a source that is true where a key is deleted
+    #[arg(long, help_heading = "Source", value_name = "COL", requires = "changes")]
+    deleted: Option<String>,
+
     /// How text keys are compared
     #[arg(long, help_heading = "Rows", default_value = "exact",
         value_parser = choice(&[("exact", KeyFormat::Exact), ("lowercase", KeyFormat::Lowercase), ("hex", KeyFormat::Hex)]))]
     key_format: KeyFormat,
-    /// What to do when rows share a key; rows are in order of file name, then of place in the file
+    /// What to do when rows share a key; rows are in order of --order-by, then of file name, then of place in the file
     #[arg(long, help_heading = "Rows", default_value = "error",
         value_parser = choice(&[("error", OnDuplicate::Error), ("first", OnDuplicate::First), ("last", OnDuplicate::Last)]))]
     on_duplicate: OnDuplicate,
+    /// The column that says which of the rows with one key is first and which last
+    #[arg(long, help_heading = "Rows", value_name = "COL")]
+    order_by: Option<String>,
     /// What to do with a row whose key is null
     #[arg(long, help_heading = "Rows", default_value = "error",
         value_parser = choice(&[("error", OnNullKey::Error), ("skip", OnNullKey::Skip)]))]
     on_null_key: OnNullKey,
     /// Publish a version even if it has no keys
-    #[arg(long, help_heading = "Rows")]
+    #[arg(long, help_heading = "Guards")]
     allow_empty: bool,
+    /// Refuse a version whose number of keys has fallen by more than this
+    #[arg(long, help_heading = "Guards", value_name = "PERCENT", default_value = "50%", value_parser = parse::percent)]
+    max_shrink: f64,
+    /// Allow other columns, another scheme or another signing key than the last version's
+    #[arg(long, help_heading = "Guards")]
+    reconfigure: bool,
+    /// Build only on top of this version; 0 stands for an empty store
+    #[arg(long, help_heading = "Guards", value_name = "N")]
+    if_version: Option<u64>,
+    /// Sign the manifest with the key in this file, from `sotto keygen`
+    #[arg(long, help_heading = "Guards", value_name = "FILE", env = "SOTTO_SIGN_KEY")]
+    sign_key: Option<PathBuf>,
 
     /// How the table is read privately
     #[arg(long, help_heading = "Plan", default_value = "simple", value_parser = choice(&[("simple", SchemeName::Simple)]))]
@@ -69,20 +101,30 @@ pub struct Args {
     /// 64 hex digits that make the build repeatable [default: random]
     #[arg(long, help_heading = "Plan", value_name = "HEX", value_parser = parse::seed)]
     seed: Option<Seed>,
-    /// Build the whole table anew
+    /// Make a new base, however little has changed
     #[arg(long, help_heading = "Plan")]
     full: bool,
 
-    /// Threads to use [default: one a core]
+    /// Run on Ray: a private one for `local`, or else the cluster at this address
+    #[arg(long, help_heading = "Resources", value_name = "local|ADDRESS", env = "SOTTO_RAY")]
+    ray: Option<String>,
+    /// Where hints are made
+    #[arg(long, help_heading = "Resources", default_value = "auto", env = "SOTTO_DEVICE", value_parser = parse::device())]
+    device: Device,
+    /// How workers share the hint product; `auto` takes columns if there are fewer shards than workers
+    #[arg(long, help_heading = "Resources", default_value = "auto",
+        value_parser = choice(&[("auto", Split::Auto), ("rows", Split::Rows), ("columns", Split::Columns)]))]
+    split: Split,
+    /// Threads, or on Ray CPUs, to use [default: all]
     #[arg(long, help_heading = "Resources", value_name = "N", value_parser = parse::threads)]
     threads: Option<usize>,
-    /// The most memory to use, mapped files aside [default: as many tasks at once as fit in 2GiB]
+    /// The most memory for tasks on a machine, mapped files aside [default: as many tasks at once as fit in 2GiB]
     #[arg(long, help_heading = "Resources", value_name = "SIZE", value_parser = parse::size)]
     memory: Option<u64>,
 }
 
 impl Args {
-    fn options(&self) -> Options {
+    fn options(&self) -> anyhow::Result<Options> {
         let mut options = Options::new(self.sources.clone(), self.key.clone(), self.to.clone());
         options.value = self.value.clone();
         options.scheme = self.scheme;
@@ -93,71 +135,35 @@ impl Args {
         options.allow_empty = self.allow_empty;
         options.seed = self.seed;
         options.dry_run = self.dry_run;
-        options
+        options.order_by = self.order_by.clone();
+        options.delimiter = self.delimiter;
+        options.columns = self.columns.clone();
+        options.snapshot = self.snapshot.clone();
+        options.changes = self.changes;
+        options.deleted = self.deleted.clone();
+        options.full = self.full;
+        options.reconfigure = self.reconfigure;
+        options.max_shrink = self.max_shrink;
+        options.if_version = self.if_version;
+        options.sign_key = keys::signing(self.sign_key.as_deref())?;
+        // A dry run makes no hint.
+        options.device = if self.dry_run { Device::Cpu } else { self.device };
+        options.split = self.split;
+        Ok(options)
+    }
+
+    pub fn build(&self, host: &dyn Host, progress: &dyn Progress) -> anyhow::Result<Report> {
+        let options = self.options()?;
+        // A dry run's work files are on this machine's disk, which other nodes can't see.
+        let runner: Box<dyn Runner> = match self.ray.as_deref().filter(|address| !self.dry_run || *address == "local") {
+            Some(address) => host.ray(address, self.threads, self.memory)?,
+            None => Box::new(InProcess::new(self.threads, self.memory)),
+        };
+        Ok(sotto_pipeline::build(&options, &*runner, host.importer(), progress)?)
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let bars = Bars(Mutex::new(ProgressBar::hidden()));
-    let report = sotto_pipeline::build(&args.options(), &InProcess::new(args.threads, args.memory), &bars);
-    bars.current().finish_and_clear();
-    if args.json { output::json(&report?) } else { output::result(summary(&report?, &args.to)) }
-}
-
-struct Bars(Mutex<ProgressBar>);
-
-impl Bars {
-    fn current(&self) -> MutexGuard<'_, ProgressBar> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Progress for Bars {
-    fn begin(&self, stage: Stage, tasks: usize) {
-        *self.current() = output::bar(stage, tasks as u64, "{pos}/{len}");
-    }
-
-    fn advance(&self) {
-        self.current().inc(1);
-    }
-
-    fn end(&self, report: &StageReport) {
-        self.current().finish_and_clear();
-        let written = if report.bytes > 0 { format!(", wrote {}", size(report.bytes)) } else { String::new() };
-        output::note(format_args!(
-            "{:>8} {:6.2} s  {}{written}",
-            report.stage,
-            report.seconds,
-            count(report.tasks as u64, "task")
-        ));
-    }
-}
-
-fn summary(report: &Report, store: &str) -> String {
-    let Report { summary, input, seconds, .. } = report;
-    let sizes = summary.sizes;
-    let headline = if summary.published {
-        format!("published version {} to {store} in {seconds:.1} s", summary.version)
-    } else {
-        format!("would publish version {} to {store}; nothing was written", summary.version)
-    };
-    let mut rows = format!("{} in {}", count(input.source_rows, "row"), count(input.source_files as u64, "file"));
-    for (number, noun) in [(input.duplicates, "duplicate"), (input.null_keys, "null key")] {
-        if number > 0 {
-            rows += &format!(", less {}", count(number, noun));
-        }
-    }
-    let lines = [
-        headline,
-        format!("  keys    {} ({rows})", indicatif::HumanCount(summary.keys)),
-        format!(
-            "  table   {} on the server ({} × {})",
-            size(sizes.table_bytes),
-            count(sizes.rows, "row"),
-            count(sizes.columns, "column")
-        ),
-        format!("  hint    {} for each client to download", size(sizes.hint_bytes)),
-        format!("  lookup  {} up, {} down", size(sizes.query_bytes), size(sizes.answer_bytes)),
-    ];
-    lines.join("\n") + "\n"
+pub fn run(args: Args, host: &dyn Host) -> anyhow::Result<()> {
+    let report = args.build(host, &Bars::default())?;
+    if args.json { output::json(&report) } else { output::result(report::summary(&report, &args.to)) }
 }

@@ -2,15 +2,22 @@
 
 mod build;
 mod get;
+mod host;
+mod keys;
 mod keys_file;
 mod output;
 mod parse;
+mod report;
+mod selftest;
 mod serve;
 mod store;
 
 use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
+pub use host::{Host, Standalone};
+pub use report::Bars;
+use sotto_pipeline::{Progress, Report};
 
 /// The exit status when `get` missed a key.
 const MISSED: u8 = 1;
@@ -32,7 +39,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Build a version from Parquet and publish it to a store
+    /// Build a version from a data lake and publish it to a store
     Build(Box<build::Args>),
     /// Answer lookups from a store's newest version
     Serve(serve::Args),
@@ -46,10 +53,14 @@ enum Command {
     Rollback(store::RollbackArgs),
     /// Delete what no recent version or running build needs
     Gc(store::GcArgs),
+    /// Make a key pair for signing versions
+    Keygen(keys::Args),
+    /// Check and time this machine's kernels and GPUs
+    Selftest(selftest::Args),
 }
 
 /// Runs the command with these arguments, the first being its name, and returns the exit status.
-pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+pub fn run(arguments: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
     let command = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli.command,
         Err(usage) => {
@@ -58,16 +69,34 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         }
     };
     let status = match command {
-        Command::Build(args) => build::run(*args).map(|()| 0),
+        Command::Build(args) => build::run(*args, host).map(|()| 0),
         Command::Serve(args) => serve::run(args).map(|()| 0),
         Command::Get(args) => get::run(args).map(|all_found| if all_found { 0 } else { MISSED }),
         Command::Versions(args) => store::versions(args).map(|()| 0),
         Command::Verify(args) => store::verify(args).map(|()| 0),
         Command::Rollback(args) => store::rollback(args).map(|()| 0),
         Command::Gc(args) => store::gc(args).map(|()| 0),
+        Command::Keygen(args) => keys::generate(args).map(|()| 0),
+        Command::Selftest(args) => selftest::run(args).map(|()| 0),
     };
     status.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
         FAILED
     })
+}
+
+/// Does what `sotto build` does with these arguments, but returns its report or error and prints neither.
+pub fn build(arguments: Vec<OsString>, host: &dyn Host, progress: &dyn Progress) -> anyhow::Result<Report> {
+    #[derive(Parser)]
+    #[command(no_binary_name = true)]
+    struct Build {
+        #[command(flatten)]
+        args: build::Args,
+    }
+
+    let first_paragraph = |usage: clap::Error| {
+        let text = usage.to_string();
+        sotto_pipeline::Error::input(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default())
+    };
+    Build::try_parse_from(arguments).map_err(first_paragraph)?.args.build(host, progress)
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use sotto_kernels::gpu::Device;
 use sotto_pir::Seed;
 
 /// One of some named values.
@@ -42,4 +43,21 @@ pub fn http_url(text: &str) -> Result<String, String> {
     let has_host =
         ["http://", "https://"].iter().any(|scheme| text.strip_prefix(scheme).is_some_and(|rest| !rest.is_empty()));
     has_host.then(|| text.into()).ok_or("give a URL that starts with http:// or https://".into())
+}
+
+pub fn device() -> impl TypedValueParser<Value = Device> {
+    choice(&[("auto", Device::Auto), ("cpu", Device::Cpu), ("cuda", Device::Cuda)])
+}
+
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = text.strip_suffix('%').or((text == "0").then_some(text)).and_then(|number| number.trim().parse().ok());
+    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a percentage from 0% to 100%, with its sign".into())
+}
+
+pub fn delimiter(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        [letter] if !b"\"\r\n".contains(letter) => Ok(*letter),
+        _ => Err("give one ASCII character other than a quote, or `tab`".into()),
+    }
 }

@@ -1,5 +1,6 @@
 //! `sotto versions`, `verify`, `rollback` and `gc`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::bail;
@@ -8,7 +9,7 @@ use sotto_schemas::Summary;
 use sotto_store::{Retention, Store};
 
 use crate::output::{self, count, size};
-use crate::parse;
+use crate::{keys, parse};
 
 #[derive(clap::Args)]
 pub struct VersionsArgs {
@@ -27,8 +28,8 @@ pub fn versions(args: VersionsArgs) -> anyhow::Result<()> {
         output::note(format_args!("{} holds no version", args.store));
         return Ok(());
     }
-    let line = |[version, created, keys, table, hint, new_hint, note]: [&str; 7]| {
-        format!("{version:>7}  {created:<20}  {keys:>13}  {table:>9}  {hint:>9}  {new_hint:>9}  {note}")
+    let line = |[version, created, keys, table, layers, hint, new_hint, note]: [&str; 8]| {
+        format!("{version:>7}  {created:<20}  {keys:>13}  {table:>9}  {layers:>6}  {hint:>9}  {new_hint:>9}  {note}")
             .trim_end()
             .to_owned()
             + "\n"
@@ -39,12 +40,13 @@ pub fn versions(args: VersionsArgs) -> anyhow::Result<()> {
             &summary.created.map(|time| format!("{time:?}")).unwrap_or_default(),
             &HumanCount(summary.keys).to_string(),
             &size(summary.sizes.table_bytes),
+            &summary.layers.to_string(),
             &size(summary.sizes.hint_bytes),
             &size(summary.sizes.new_hint_bytes),
             &summary.restores.map(|version| format!("restores {version}")).unwrap_or_default(),
         ])
     };
-    let heading = line(["version", "created", "keys", "table", "hint", "new hint", ""]);
+    let heading = line(["version", "created", "keys", "table", "layers", "hint", "new hint", ""]);
     output::result(heading + &summaries.iter().map(row).collect::<String>())
 }
 
@@ -81,10 +83,17 @@ pub struct RollbackArgs {
     store: String,
     /// The version to publish again
     version: u64,
+    /// Sign the new manifest with the key in this file
+    #[arg(long, value_name = "FILE", env = "SOTTO_SIGN_KEY")]
+    sign_key: Option<PathBuf>,
+    /// Allow another signing key, or none, than the one that signed that version or the newest
+    #[arg(long)]
+    reconfigure: bool,
 }
 
 pub fn rollback(args: RollbackArgs) -> anyhow::Result<()> {
-    let (published, _) = Store::open(&args.store)?.rollback(args.version)?;
+    let key = keys::signing(args.sign_key.as_deref())?;
+    let (published, _) = Store::open(&args.store)?.rollback(args.version, key.as_ref(), args.reconfigure)?;
     output::result(format!("published version {}, which restores version {}\n", published.number(), args.version))
 }
 

@@ -58,7 +58,7 @@ impl Catalog {
             None => cache.fetch(store, kind, object).map(|bytes| ((kind, object), bytes)),
         };
         let objects: HashMap<_, _> =
-            version.objects().collect::<HashSet<_>>().into_par_iter().map(fetch).collect::<Result<_, _>>()?;
+            version.objects().filter(|(kind, _)| *kind != Kind::Index).collect::<HashSet<_>>().into_par_iter().map(fetch).collect::<Result<_, _>>()?;
         let tables: Vec<Bytes> =
             version.shards().iter().map(|shard| objects[&(Kind::Table, shard.table)].clone()).collect();
         let path = store.storage().describe(&sotto_schemas::paths::manifest(version.number()));

@@ -14,6 +14,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod audit;
+#[cfg(feature = "cuda")]
+pub mod gpu;
 mod isa;
 mod kernel;
 pub mod parallel;
@@ -22,6 +25,7 @@ pub mod reference;
 mod table;
 pub mod ternary;
 
+pub use audit::Audit;
 pub use kernel::{Kernel, KernelError};
 pub use product::{Factor, Product, Vectors};
 pub use table::{GROUP_COLUMNS, PANEL_ROWS, ShapeError, Table, TableWriter};

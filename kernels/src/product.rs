@@ -20,6 +20,10 @@ pub trait Factor: Sync {
     fn width(&self) -> usize;
     /// Fills `rows` with whole rows, starting at row `first`.
     fn fill(&self, first: usize, rows: &mut [u32]);
+    /// The key, if the matrix is ChaCha12's stream (64-bit counter, zero nonce) row after row. A GPU then makes it itself.
+    fn chacha12_key(&self) -> Option<[u8; 32]> {
+        None
+    }
 }
 
 /// Vectors held in memory, each with one number per column of the table.
@@ -44,11 +48,41 @@ impl Factor for Vectors<'_> {
 
 /// The result of [`Kernel::multiply`].
 pub struct Product {
-    sums: Vec<PanelSums>,
+    /// Row by row, with each table filled up to whole panels.
+    pub(crate) sums: Vec<PanelSums>,
     tables: Vec<Range<usize>>,
+    width: usize,
 }
 
 impl Product {
+    pub(crate) fn zeroed(table_rows: impl Iterator<Item = usize>, width: usize) -> Self {
+        let mut end = 0;
+        let place = |rows: usize| {
+            let start = end;
+            end += rows.next_multiple_of(PANEL_ROWS) * width;
+            start..start + rows * width
+        };
+        let tables = table_rows.map(place).collect();
+        Self { sums: vec![[0; PANEL_ROWS]; end / PANEL_ROWS], tables, width }
+    }
+
+    /// For each row of each table in turn, a number per vector.
+    pub fn into_rows(self) -> Vec<u32> {
+        let (mut sums, mut end) = (self.sums.into_flattened(), 0);
+        for table in self.tables {
+            sums.copy_within(table.clone(), end);
+            end += table.len();
+        }
+        sums.truncate(end);
+        sums
+    }
+
+    /// For each vector, a number per row of each table in turn.
+    pub fn by_vector(&self) -> Vec<Vec<u32>> {
+        let rows = || (0..self.tables.len()).flat_map(|table| self.of_table(table).chunks_exact(self.width));
+        (0..self.width).map(|vector| rows().map(|row| row[vector]).collect()).collect()
+    }
+
     /// The product of one of the tables: for each of its rows, a number per vector.
     pub fn of_table(&self, table: usize) -> &[u32] {
         &self.sums.as_flattened()[self.tables[table].clone()]
@@ -66,21 +100,15 @@ impl Kernel {
         assert!(tables.iter().all(|table| columns.end <= table.columns()));
         let width = right.width();
         let panels: Vec<&[Block]> = tables.iter().flat_map(Table::panels).collect();
-        let mut sums = vec![[0; PANEL_ROWS]; panels.len() * width];
-        if !sums.is_empty() {
+        let mut product = Product::zeroed(tables.iter().map(Table::rows), width);
+        if !product.sums.is_empty() {
             let tile = if width == 1 { &self.0.scan } else { &self.0.batch };
-            accumulate(tile, &panels, columns, right, &mut sums);
+            accumulate(tile, &panels, columns, right, &mut product.sums);
             if width > 1 {
-                parallel::for_each(sums.chunks_mut(width), order_by_row);
+                parallel::for_each(product.sums.chunks_mut(width), order_by_row);
             }
         }
-        let mut start = 0;
-        let place = |table: &Table<'_>| {
-            let range = start..start + table.rows() * width;
-            start += table.rows().next_multiple_of(PANEL_ROWS) * width;
-            range
-        };
-        Product { sums, tables: tables.iter().map(place).collect() }
+        product
     }
 }
 

@@ -58,6 +58,18 @@ impl<'a> Table<'a> {
         self.columns
     }
 
+    /// Adds one column's bytes from `first_row` on to `sums`, modulo 256.
+    ///
+    /// # Panics
+    /// If they reach past the table's last panel.
+    pub fn add_column(&self, column: usize, first_row: usize, sums: &mut [u8]) {
+        let groups = self.columns / GROUP_COLUMNS;
+        for (row, sum) in (first_row..).zip(sums) {
+            let block = &self.blocks[row / PANEL_ROWS * groups + column / GROUP_COLUMNS];
+            *sum = sum.wrapping_add(block[row % PANEL_ROWS * GROUP_COLUMNS + column % GROUP_COLUMNS]);
+        }
+    }
+
     pub(crate) fn panels(&self) -> impl Iterator<Item = &'a [Block]> + use<'a> {
         self.blocks.chunks_exact(self.columns / GROUP_COLUMNS)
     }

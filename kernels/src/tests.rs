@@ -3,18 +3,18 @@
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, RngSeed, TestRng};
 
-use crate::{Kernel, Table, TableWriter, Vectors, reference};
+use crate::{Audit, Kernel, Table, TableWriter, Vectors, reference};
 
-struct Case {
-    rows: usize,
-    columns: usize,
-    width: usize,
-    table: Vec<u8>,
-    right: Vec<u32>,
+pub struct Case {
+    pub rows: usize,
+    pub columns: usize,
+    pub width: usize,
+    pub table: Vec<u8>,
+    pub right: Vec<u32>,
 }
 
 impl Case {
-    fn random(rows: usize, columns: usize, width: usize) -> Self {
+    pub fn random(rows: usize, columns: usize, width: usize) -> Self {
         let mut rng = TestRng::deterministic_rng(RngAlgorithm::XorShift);
         let table = (0..rows * columns).map(|_| rng.next_u32() as u8).collect();
         let right = (0..columns * width).map(|_| rng.next_u32()).collect();
@@ -22,7 +22,7 @@ impl Case {
     }
 
     /// The table in panel order, written `height` rows at a time.
-    fn stored(&self, height: usize) -> Vec<u8> {
+    pub fn stored(&self, height: usize) -> Vec<u8> {
         let mut bytes = vec![0; Table::stored_len(self.rows, self.columns)];
         let mut writer = TableWriter::new(&mut bytes, self.rows, self.columns).unwrap();
         for first in (0..self.rows).step_by(height) {
@@ -33,11 +33,11 @@ impl Case {
         bytes
     }
 
-    fn vectors(&self) -> Vec<Vec<u32>> {
+    pub fn vectors(&self) -> Vec<Vec<u32>> {
         (0..self.width).map(|vector| self.right.iter().skip(vector).step_by(self.width).copied().collect()).collect()
     }
 
-    fn expected(&self) -> Vec<u32> {
+    pub fn expected(&self) -> Vec<u32> {
         reference::multiply(&self.table, &self.right, self.rows, self.columns, self.width)
     }
 
@@ -122,6 +122,24 @@ fn dots_match_the_plain_loop() {
             assert!(wide.iter().zip(&expected).all(|(got, want)| *got == *want as u32), "{kernel:?}");
             assert!(narrow.iter().zip(&expected).all(|(got, want)| *got == *want as u16), "{kernel:?}");
         }
+    }
+}
+
+#[test]
+fn an_audit_passes_the_product_and_catches_any_flipped_bit() {
+    let (case, kernel) = (Case::random(5, 200, 24), Kernel::detect().unwrap());
+    let (bytes, vectors, sums) = (case.stored(5), case.vectors(), case.expected());
+    let table = Table::new(&bytes, 5, 200).unwrap();
+    let mut rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let audit = Audit::new(kernel, 24, |bytes| rng.fill_bytes(bytes));
+    let [left, right] = [0..68, 68..200].map(|columns| audit.witness(&[table], columns, &Vectors(&vectors)).into_rows());
+    let witness: Vec<u32> = left.iter().zip(&right).map(|(a, b)| a.wrapping_add(*b)).collect();
+    assert!(audit.accepts(&sums, &witness));
+    assert!(!audit.accepts(&sums, &left) && !audit.accepts(&sums[24..], &witness));
+    for bit in 0..32 * sums.len() {
+        let mut damaged = sums.clone();
+        damaged[bit / 32] ^= 1 << (bit % 32);
+        assert!(!audit.accepts(&damaged, &witness), "bit {bit}");
     }
 }
 

@@ -12,12 +12,15 @@ pub struct Error {
 
 /// Whose problem an error is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The source's or the options'. Trying again won't help.
     Input,
     /// The storage's, the machine's or the cluster's. Trying again may.
     System,
+    /// The user's or the cluster's, which stopped the build. Run again, it goes on from its finished shards.
+    Interrupted,
 }
 
 impl Error {
@@ -49,6 +52,7 @@ macro_rules! system_errors {
 
 system_errors!(
     serde_json::Error,
+    sotto_kernels::gpu::GpuError,
     sotto_kernels::KernelError,
     sotto_kernels::ShapeError,
     sotto_pir::Error,

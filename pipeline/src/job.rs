@@ -2,36 +2,98 @@
 
 use serde::{Deserialize, Serialize};
 use sotto_pir::Seed;
+use sotto_schemas::Version;
+use sotto_schemas::index::DigestKey;
 use sotto_schemas::manifest::Scheme;
 use sotto_store::{Store, Workspace};
 
 use crate::Error;
+use crate::parent::{Parent, ParentName};
+use crate::source::Source;
+
+/// The folder of a workspace whose files serve only the build that wrote them.
+pub(crate) const SCRATCH: &str = "scratch";
+
+/// A bucket aims at this many keys. A source with few but long rows gets more of them, so that its shards read less.
+const BUCKET_KEYS: u64 = 1 << 18;
+const BUCKET_BYTES: u64 = 64 << 20;
+const MAX_BUCKETS_BY_BYTES: u64 = 128;
+const MAX_BUCKETS: u64 = 4096;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
-    pub store: String,
-    pub workspace: String,
+    store: String,
+    workspace: String,
     /// The build's one source of randomness. Manifests hold only seeds derived from it.
-    pub seed: Seed,
-    /// Into how many equal ranges of hashes the shuffle sorts records.
+    seed: Seed,
+    pub hash_seed: Seed,
+    pub digest_key: DigestKey,
+    pub scheme: Scheme,
+    /// Into how many equal ranges of hashes records are sorted.
     pub buckets: usize,
+    parent: Option<ParentName>,
 }
 
 impl Job {
+    /// A job that starts from nothing. It may yet be compared with a version that has `parent_keys`.
+    pub fn new(workspace: &Workspace, seed: Seed, source: &Source, parent_keys: u64) -> Self {
+        let by_bytes = source.bytes().div_ceil(BUCKET_BYTES).min(MAX_BUCKETS_BY_BYTES);
+        Self {
+            store: workspace.store().storage().absolute_location(),
+            workspace: workspace.id().into(),
+            seed,
+            hash_seed: seed.derive("sotto key hash v1"),
+            digest_key: bytemuck::pod_read_unaligned(&seed.derive("sotto value digest v1").0[..16]),
+            scheme: scheme(&seed),
+            buckets: source.rows().max(parent_keys).div_ceil(BUCKET_KEYS).max(by_bytes).clamp(1, MAX_BUCKETS) as usize,
+            parent: None,
+        }
+    }
+
+    /// The job that adds to a version of the store, and so shares its hashes, digests and matrix.
+    pub fn on_top_of(&self, store: &str, version: &Version) -> Result<Self, Error> {
+        let parent = ParentName::new(store, version)?;
+        Ok(Self {
+            hash_seed: Seed(version.manifest().hash_seed),
+            digest_key: parent.open()?.digest_key()?,
+            scheme: version.manifest().scheme.clone(),
+            parent: Some(parent),
+            ..self.clone()
+        })
+    }
+
+    /// The job that makes a new base from the records of its parent, whose keys are known only by their hashes.
+    pub fn with_new_matrix(&self) -> Self {
+        Self { scheme: scheme(&self.seed), ..self.clone() }
+    }
+
     pub fn workspace(&self) -> Result<Workspace, Error> {
-        Ok(Store::open(&self.store)?.workspace(&self.workspace))
+        let unseen = || {
+            Error::input(format!("a worker can't see the build's work files in {}", self.store))
+                .help("on a cluster, the store must be in a bucket, or on a disk that every node has at that path")
+        };
+        let workspace = match Store::open(&self.store) {
+            Err(sotto_store::Error::NoFolder(_)) => return Err(unseen()),
+            store => store?.workspace(&self.workspace),
+        };
+        if workspace.is_absent() { Err(unseen()) } else { Ok(workspace) }
     }
 
-    pub fn hash_seed(&self) -> Seed {
-        self.seed.derive("sotto key hash v1")
-    }
-
-    pub fn scheme(&self) -> Scheme {
-        Scheme::Simple { matrix_seed: self.seed.derive("sotto matrix seed v1").0 }
+    pub fn parent(&self) -> Result<Parent, Error> {
+        self.parent.as_ref().ok_or_else(|| Error::system("a task of an update has no parent"))?.open()
     }
 
     /// The seed of a band's free slots.
     pub fn filler(&self, band: u32) -> Seed {
         Seed(blake3::keyed_hash(&self.seed.derive("sotto filler v1").0, &band.to_le_bytes()).into())
     }
+
+    /// Random bytes for checking a GPU's product, the same for every rank.
+    pub fn audit_stream(&self) -> blake3::OutputReader {
+        blake3::Hasher::new_keyed(&self.seed.derive("sotto audit v1").0).finalize_xof()
+    }
+}
+
+fn scheme(seed: &Seed) -> Scheme {
+    Scheme::Simple { matrix_seed: seed.derive("sotto matrix seed v1").0 }
 }

@@ -1,7 +1,7 @@
 //! From Parquet to a published version.
 //!
 //! ```text
-//! survey ─► shuffle ─► sift ─► (plan) ─► peel ─► encode ─► hint ─► check ─► (publish)
+//! survey ─► shuffle ─► sift ─► [compare ─► merge] ─► (plan) ─► peel ─► encode ─► hint ─► check ─► (publish)
 //! ```
 //!
 //! [`build`] is the driver. It hands each stage's tasks to a [`Runner`], which only schedules calls of [`run_task`]. A
@@ -11,9 +11,11 @@ mod driver;
 mod error;
 mod job;
 mod options;
+mod parent;
+mod records;
 mod report;
 mod runner;
-mod schedule;
+pub mod selftest;
 mod shard;
 mod source;
 mod stages;
@@ -21,7 +23,9 @@ mod work;
 
 pub use driver::build;
 pub use error::{Error, ErrorKind};
-pub use options::{OnDuplicate, OnNullKey, Options, SchemeName};
-pub use report::{Input, Progress, Report, Silent, StageReport};
-pub use runner::{InProcess, Runner, Tasks};
-pub use stages::{Stage, run_task};
+pub use options::{OnDuplicate, OnNullKey, Options, SchemeName, Split};
+pub use report::{Change, Progress, Report, Silent, StageReport, Work};
+pub use runner::{Done, HintPool, InProcess, Runner, Tasks, with_threads};
+pub use source::{Import, Importer, MEMORY_SCHEME, NoImporter, TableFormat, stage_part};
+pub use stages::hint::Part;
+pub use stages::{Stage, finish_parts, run_part, run_task};

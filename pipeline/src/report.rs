@@ -3,16 +3,18 @@
 use serde::Serialize;
 use sotto_schemas::Summary;
 
-use crate::Stage;
+use crate::{Error, Stage};
 
 /// Hears how far a build has come.
 pub trait Progress: Sync {
     /// A stage begins, with this many tasks.
     fn begin(&self, stage: Stage, tasks: usize);
-    /// One of its tasks is done.
-    fn advance(&self);
+    /// One of its tasks is done. An error stops the build.
+    fn advance(&self) -> Result<(), Error>;
     /// It is over.
     fn end(&self, report: &StageReport);
+    /// Something that the user should know.
+    fn note(&self, note: &str);
 }
 
 /// Ignores all progress.
@@ -20,7 +22,8 @@ pub struct Silent;
 
 impl Progress for Silent {
     fn begin(&self, _: Stage, _: usize) {}
-    fn advance(&self) {}
+    fn advance(&self) -> Result<(), Error> { Ok(()) }
+    fn note(&self, _: &str) {}
     fn end(&self, _: &StageReport) {}
 }
 
@@ -45,19 +48,51 @@ pub struct Report {
     /// The version.
     #[serde(flatten)]
     pub summary: Summary,
-    /// What was read.
+    /// How it came about.
     #[serde(flatten)]
-    pub input: Input,
+    pub work: Work,
     /// How long the build took.
     pub seconds: f64,
     /// Each stage's part in that.
     pub stages: Vec<StageReport>,
 }
 
-/// What a build read.
-#[derive(Debug, Clone, Copy, Default, Serialize)]
+/// What a build adds to the store.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub struct Input {
+pub enum Change {
+    /// A whole new table.
+    #[default]
+    Base,
+    /// A layer of changes over the version before.
+    Layer,
+    /// Nothing.
+    None,
+}
+
+/// What a build read and did.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Work {
+    /// What it adds.
+    pub change: Change,
+    /// Why that.
+    pub reason: String,
+    /// Keys that are new. A base from a whole source counts all as new.
+    pub added: u64,
+    /// Keys with another value.
+    pub changed: u64,
+    /// Keys that are gone.
+    pub deleted: u64,
+    /// Where hints were made: `cpu` or `cuda`.
+    pub device: &'static str,
+    /// The GPU's model, or the name of the driver's CPU kernel.
+    pub processor: String,
+    /// Shards that a killed build had encoded.
+    pub reused_shards: usize,
+    /// Hints that it had made.
+    pub reused_hints: usize,
     /// Files in the source.
     pub source_files: usize,
     /// Rows in them.

@@ -1,38 +1,43 @@
-//! One shard's share of the plan, and of the sifted records.
+//! One shard's share of the plan, and of a list of records.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use sotto_pir::Layout;
 use sotto_pir::plan::Plan;
 use sotto_store::Workspace;
 
 use crate::Error;
 use crate::job::Job;
-use crate::work::{self, ENTRY_BYTES, Entry};
+use crate::work::{ENTRY_BYTES, Entry, List, ListPart};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ShardPlan {
     pub job: Job,
     pub plan: Plan,
     pub number: u32,
-    /// The buckets that overlap the shard's range of hashes, each with its number of keys.
-    buckets: Vec<(usize, u64)>,
+    /// Whether the layer lies over the parent's base.
+    is_above: bool,
+    /// The buckets that overlap the shard's range of hashes.
+    buckets: Vec<ListPart>,
 }
 
 impl ShardPlan {
-    /// Every shard of a plan, given the number of keys in each bucket.
-    pub fn all(job: &Job, plan: Plan, bucket_keys: &[u64]) -> Vec<Self> {
+    /// Every shard of a plan.
+    pub fn all(job: &Job, plan: Plan, list: &List, is_above: bool) -> Vec<Self> {
         let shard = |number| {
-            let (bands, all) = (plan.bands_of(number), plan.bands as usize);
-            let buckets = bands.start as usize * job.buckets / all..(bands.end as usize * job.buckets).div_ceil(all);
-            Self {
-                job: job.clone(),
-                plan,
-                number,
-                buckets: buckets.map(|bucket| (bucket, bucket_keys[bucket])).collect(),
-            }
+            let buckets = match (plan.bands_of(number), plan.bands as usize) {
+                (_, 0) => 0..job.buckets,
+                (bands, all) => bands.start as usize * job.buckets / all..(bands.end as usize * job.buckets).div_ceil(all),
+            };
+            Self { job: job.clone(), plan, number, is_above, buckets: buckets.map(|bucket| list.part(bucket)).collect() }
         };
         (0..plan.shards).map(shard).collect()
+    }
+
+    /// The layout that gives keys their columns, unless this layer does.
+    pub fn base(&self) -> Result<Option<Layout>, Error> {
+        self.is_above.then(|| Ok(self.job.parent()?.version.layout().clone())).transpose()
     }
 
     pub fn bands(&self) -> Range<u32> {
@@ -45,16 +50,15 @@ impl ShardPlan {
 
     /// The memory that reading the entries and peeling them takes.
     pub fn index_memory(&self) -> u64 {
-        let keys: u64 = self.buckets.iter().map(|(_, keys)| keys).sum();
-        2 * ENTRY_BYTES * keys + 100 * keys / self.bands().len() as u64 + 16 * self.plan.geometry.columns() as u64
+        let keys: u64 = self.buckets.iter().map(|bucket| bucket.keys).sum();
+        2 * ENTRY_BYTES * keys + 100 * keys / self.bands().len().max(1) as u64 + 16 * self.plan.geometry.columns() as u64
     }
 
     /// The shard's entries, in order of hash.
     pub fn entries(&self, workspace: &Workspace) -> Result<Vec<Entry>, Error> {
-        let parts = self.buckets.iter().map(|(bucket, keys)| (work::bucket_index(*bucket), 0..*keys));
-        let mut entries = work::read_entries(workspace, parts)?;
+        let mut entries = ListPart::read(&self.buckets, workspace)?;
         let bands = self.bands();
-        entries.retain(|entry| bands.contains(&self.band_of(entry)));
+        entries.retain(|entry| bands.is_empty() || bands.contains(&self.band_of(entry)));
         Ok(entries)
     }
 
@@ -65,10 +69,10 @@ impl ShardPlan {
     }
 
     pub fn spills(&self, entry: &Entry) -> bool {
-        entry.length > self.plan.cut
+        entry.length() > self.plan.cut
     }
 
     fn band_of(&self, entry: &Entry) -> u32 {
-        entry.key.part_of(self.plan.bands as usize) as u32
+        entry.key().part_of(self.plan.bands as usize) as u32
     }
 }

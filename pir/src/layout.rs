@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use sotto_kernels::Table;
 use zeroize::Zeroizing;
 
 use crate::fuse::{self, Columns, Geometry};
@@ -95,6 +96,24 @@ impl Layout {
     /// The key's columns, which the base layer settles for all. The time taken doesn't depend on the key.
     pub fn columns_of(&self, key: &KeyHash) -> Columns {
         self.geometry.columns_of(key, self.layers[0].seed_of(key))
+    }
+
+    /// The first `length` bytes of a key's record, read in the open from the shard of `layer` that starts at `first_band`.
+    /// `None` if it can't lie there.
+    pub fn extract(&self, key: &KeyHash, length: usize, layer: usize, first_band: usize, shard: &Table<'_>) -> Option<Vec<u8>> {
+        let layer = self.layers.get(layer)?;
+        let top = key.part_of(layer.band_seeds.len()).checked_sub(first_band)? * layer.band_rows();
+        if length > layer.band_rows() || top + layer.band_rows() > shard.rows() || shard.columns() != self.geometry.columns() {
+            return None;
+        }
+        let start = fuse::first_lane(key, layer.seed_of(key), layer.band_lanes) as usize * layer.lane_width as usize;
+        let mut record = vec![0; length];
+        let (head, wrapped) = record.split_at_mut(length.min(layer.band_rows() - start));
+        for column in self.columns_of(key).as_slice() {
+            shard.add_column(*column as usize, top + start, head);
+            shard.add_column(*column as usize, top, wrapped);
+        }
+        Some(record)
     }
 
     /// From the sum of the key's columns in every row, keeps the key's band of each layer. It touches every row alike.

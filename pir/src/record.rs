@@ -40,12 +40,19 @@ impl Record<Vec<u8>> {
 }
 
 impl Record<&[u8]> {
-    fn tag_and_value(&self) -> (u64, &[u8]) {
+    /// A number for the record's kind and length, and its value.
+    pub fn tag_and_value(&self) -> (u64, &[u8]) {
         match self {
             Self::Value(value) => (4 * value.len() as u64, value),
             Self::Null => (1, &[]),
             Self::Deleted => (2, &[]),
         }
+    }
+
+    /// The length of the sealed record.
+    pub fn sealed_len(&self) -> usize {
+        let (tag, value) = self.tag_and_value();
+        MIN_LEN + tag.checked_ilog2().unwrap_or(0) as usize / 7 + value.len()
     }
 
     /// Appends the masked record to `out`. A value may have at most [`MAX_VALUE`] bytes.
@@ -131,6 +138,7 @@ mod tests {
         for length in [0, 1, 31, 32, 4_095, 4_096, 600_000] {
             let value = vec![0; length];
             let mut bytes = sealed(Record::Value(&value));
+            assert_eq!(bytes.len(), Record::Value(&value[..]).sealed_len());
             bytes.extend([9; 5]);
             assert_eq!(open(&KEY, &bytes), Ok(Some(Record::Value(value))));
             assert_eq!(open(&KeyHash([8; 16]), &bytes), Ok(None));

@@ -49,11 +49,7 @@ pub trait ScanScheme: Send + Sync {
             return Err(Error::Layout("a shard has the wrong number of columns"));
         }
         let product = kernel.multiply(shards, self.columns(), &sotto_kernels::Vectors(&vectors));
-        let finish = |query: usize| {
-            let rows = (0..shards.len()).flat_map(|shard| product.of_table(shard).chunks_exact(queries.len()));
-            self.finish_answer(&rows.map(|row| row[query]).collect::<Vec<_>>())
-        };
-        (0..queries.len()).map(finish).collect()
+        product.by_vector().iter().map(|sums| self.finish_answer(sums)).collect()
     }
 }
 

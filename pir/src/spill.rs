@@ -16,7 +16,7 @@ pub fn append(spill: &mut Vec<u8>, record: &[u8]) {
 
 /// A layer's spill, ready to be searched.
 #[derive(Default)]
-pub(crate) struct Spill {
+pub struct Spill {
     records: Vec<Bytes>,
 }
 

@@ -32,8 +32,7 @@ fn build(data: &Data, goals: &Goals, adjust: impl FnOnce(Plan) -> Plan) -> Built
         (key, sealed)
     };
     let records: Vec<_> = data.iter().map(seal).collect();
-    let mut lengths = Lengths::default();
-    records.iter().for_each(|(_, sealed)| lengths.count(sealed.len() as u32));
+    let lengths = Lengths::of(records.iter().map(|(_, sealed)| sealed.len() as u32));
     let mut plan = adjust(Plan::new(&lengths, goals).unwrap());
 
     let mut bands = vec![(Vec::new(), Vec::new()); plan.bands as usize];

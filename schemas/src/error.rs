@@ -11,6 +11,9 @@ pub enum FormatError {
     /// It is whole, but makes no sense.
     #[error("the manifest is not valid: {0}")]
     Invalid(String),
+    /// No key that the reader trusts has signed it.
+    #[error("{0}\n  help: check the keys given to --trust-key, and to the build's --sign-key")]
+    Untrusted(String),
 }
 
 impl From<sotto_pir::Error> for FormatError {

@@ -43,6 +43,11 @@ hex_id! {
     StoreId, 16
 }
 
+hex_id! {
+    /// The Ed25519 key with which anyone can check who signed a manifest.
+    PublicKey, 32
+}
+
 impl Digest {
     /// The digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {

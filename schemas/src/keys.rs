@@ -68,6 +68,16 @@ impl KeyType {
     }
 }
 
+impl std::fmt::Display for KeyType {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Binary { length: Some(length) } => write!(formatter, "binary of {length} bytes"),
+            Self::Decimal { scale } => write!(formatter, "decimal of scale {scale}"),
+            kind => formatter.write_str(kind.name()),
+        }
+    }
+}
+
 /// What is done to string and binary parts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

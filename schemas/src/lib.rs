@@ -4,16 +4,19 @@
 
 mod error;
 mod ids;
+pub mod index;
 pub mod keys;
 pub mod manifest;
 pub mod objects;
 pub mod paths;
+mod signing;
 mod summary;
 mod version;
 pub mod wire;
 
 pub use error::FormatError;
-pub use ids::{Digest, StoreId};
+pub use ids::{Digest, PublicKey, StoreId};
 pub use manifest::{Manifest, Object};
+pub use signing::SigningKey;
 pub use summary::{Sizes, Summary};
 pub use version::{Shard, Version};

@@ -6,7 +6,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::keys::KeyEncoding;
-use crate::{Digest, FormatError, StoreId};
+use crate::signing::Signature;
+use crate::{Digest, FormatError, PublicKey, SigningKey, StoreId};
 
 /// The manifest format that this release writes.
 pub const FORMAT: u32 = 1;
@@ -29,6 +30,9 @@ pub struct Manifest {
     /// The version whose objects a rollback published again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restores: Option<u64>,
+    /// The snapshot of the Delta Lake or Iceberg table that was read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<String>,
     /// How many keys are live.
     pub keys: u64,
     /// The form of keys.
@@ -40,6 +44,8 @@ pub struct Manifest {
     pub hash_seed: [u8; 32],
     /// The scheme, and what it needs.
     pub scheme: Scheme,
+    /// What the base was planned for. Only a build reads it, to see whether a new base is wanted.
+    pub planned_for: String,
     /// How many bits of a key's hash a lookup shows. There is a partition for each of their values.
     pub reveal_bits: u8,
     /// The tables, each with a hint of its own.
@@ -112,6 +118,8 @@ pub struct LayerShard {
     pub table: Object,
     /// Their hint and spill, under `public/`.
     pub hint: Object,
+    /// Their keys, under `private/`.
+    pub index: Object,
 }
 
 /// An immutable file of the store.
@@ -153,21 +161,35 @@ fn checksum_member(before: &[u8]) -> String {
     format!(",\"checksum\":\"{}\"}}\n", Digest::of(before))
 }
 
+/// The member before the checksum. It signs all before it, the store's id and the version's number included.
+fn signature_member(signature: &Signature) -> Result<String, FormatError> {
+    Ok(format!(",\"signature\":{}", serde_json::to_string(signature).map_err(invalid)?))
+}
+
+fn invalid(error: serde_json::Error) -> FormatError {
+    FormatError::Invalid(error.to_string())
+}
+
 impl Manifest {
     /// The manifest's file.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, FormatError> {
-        let mut bytes = serde_json::to_vec(self).map_err(|error| FormatError::Invalid(error.to_string()))?;
+    pub fn to_bytes(&self, key: Option<&SigningKey>) -> Result<Vec<u8>, FormatError> {
+        let mut bytes = serde_json::to_vec(self).map_err(invalid)?;
         bytes.pop();
+        if let Some(key) = key {
+            bytes.extend(signature_member(&key.sign(&bytes))?.into_bytes());
+        }
         bytes.extend(checksum_member(&bytes).into_bytes());
         Ok(bytes)
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
+    /// The manifest in a file, and the key that has signed it.
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<(Self, Option<PublicKey>), FormatError> {
         #[derive(Deserialize)]
         struct Preamble {
             format: u32,
             #[serde(default)]
             requires: Vec<String>,
+            signature: Option<Signature>,
         }
 
         if bytes.len() > MAX_BYTES {
@@ -175,16 +197,20 @@ impl Manifest {
         }
         let damaged = || FormatError::Damaged("the manifest".into());
         let preamble: Preamble = serde_json::from_slice(bytes).map_err(|_| damaged())?;
-        if preamble.format != FORMAT {
-            return Err(FormatError::Newer(format!("the manifest has format {}", preamble.format)));
-        }
         let (before, last) = bytes.split_at(bytes.len().saturating_sub(checksum_member(&[]).len()));
         if last != checksum_member(before).as_bytes() {
             return Err(damaged());
+        } else if preamble.format != FORMAT {
+            return Err(FormatError::Newer(format!("the manifest has format {}", preamble.format)));
+        }
+        if let Some(signature) = &preamble.signature
+            && !before.strip_suffix(signature_member(signature)?.as_bytes()).is_some_and(|signed| signature.is_on(signed))
+        {
+            return Err(FormatError::Damaged("the manifest's signature".into()));
         }
         if let Some(feature) = preamble.requires.first() {
             return Err(FormatError::Newer(format!("the version uses the feature {feature:?}")));
         }
-        serde_json::from_slice(bytes).map_err(|error| FormatError::Invalid(error.to_string()))
+        Ok((serde_json::from_slice(bytes).map_err(invalid)?, preamble.signature.map(|signature| signature.key)))
     }
 }

@@ -17,7 +17,7 @@ pub const HEADER: usize = sotto_pir::plan::HINT_HEADER;
 const TABLE_MAGIC: &[u8; 8] = b"SOTTOTBL";
 const HINT_MAGIC: &[u8; 8] = b"SOTTOHNT";
 
-fn header(magic: &[u8; 8], rows: usize, row_bytes: usize, spill: usize) -> [u8; HEADER] {
+pub(crate) fn header(magic: &[u8; 8], rows: usize, row_bytes: usize, spill: usize) -> [u8; HEADER] {
     let mut header = [0; HEADER];
     header[..8].copy_from_slice(magic);
     header[8..12].copy_from_slice(&FORMAT.to_le_bytes());
@@ -28,7 +28,7 @@ fn header(magic: &[u8; 8], rows: usize, row_bytes: usize, spill: usize) -> [u8; 
 }
 
 /// The bytes after the header, which must be exactly the one that the manifest implies.
-fn body<'a>(what: &str, bytes: &'a [u8], expected: [u8; HEADER]) -> Result<&'a [u8], FormatError> {
+pub(crate) fn body<'a>(what: &str, bytes: &'a [u8], expected: [u8; HEADER]) -> Result<&'a [u8], FormatError> {
     match bytes.split_first_chunk::<HEADER>() {
         Some((header, body)) if *header == expected => Ok(body),
         Some((header, _)) if header[..8] == expected[..8] && header[8..12] != expected[8..12] => {

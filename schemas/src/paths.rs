@@ -27,17 +27,20 @@ pub enum Kind {
     Table,
     /// A shard's hint and spill.
     Hint,
+    /// A shard's keys and the digests of their values.
+    Index,
 }
 
 impl Kind {
     /// Every kind.
-    pub const ALL: [Self; 2] = [Self::Table, Self::Hint];
+    pub const ALL: [Self; 3] = [Self::Table, Self::Hint, Self::Index];
 
     /// The folder of this kind's objects.
     pub fn folder(self) -> &'static str {
         match self {
             Self::Table => "private/shards",
             Self::Hint => "public/hints",
+            Self::Index => "private/indexes",
         }
     }
 
@@ -46,6 +49,7 @@ impl Kind {
         match self {
             Self::Table => "shard",
             Self::Hint => "hint",
+            Self::Index => "index",
         }
     }
 

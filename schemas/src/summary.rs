@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::Version;
+use crate::{PublicKey, Version};
 
 /// A version's sizes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +35,12 @@ pub struct Summary {
     pub created: Option<DateTime<Utc>>,
     /// The version that it restores, if it is a rollback.
     pub restores: Option<u64>,
+    /// The snapshot of the Delta Lake or Iceberg table that it was built from.
+    pub snapshot: Option<String>,
+    /// The key that signed it.
+    pub signer: Option<PublicKey>,
+    /// How many layers it has, the base included.
+    pub layers: usize,
     /// Its scheme.
     pub scheme: String,
     /// How many keys are live.
@@ -53,6 +59,9 @@ impl Summary {
             published: true,
             created: Some(manifest.created),
             restores: manifest.restores,
+            snapshot: manifest.snapshot.clone(),
+            signer: version.signer(),
+            layers: version.layout().layers().len(),
             scheme: manifest.scheme.name().into(),
             keys: manifest.keys,
             sizes: version.sizes(before),

@@ -13,7 +13,7 @@ use sotto_pir::{KeyHash, Layout, Seed};
 use crate::keys::KeyError;
 use crate::manifest::{Latest, Partition, Scheme};
 use crate::paths::Kind;
-use crate::{Digest, FormatError, Manifest, Object, Sizes, manifest, objects};
+use crate::{Digest, FormatError, Manifest, Object, PublicKey, SigningKey, Sizes, manifest, objects};
 
 /// The most bytes of hint that a version may ask a client to hold.
 const MAX_HINT_BYTES: u64 = 16 << 30;
@@ -23,12 +23,18 @@ const MAX_HINT_BYTES: u64 = 16 << 30;
 pub struct Shard {
     /// Its layer, from 0 for the base.
     pub layer: usize,
+    /// The number of its first band in that layer.
+    pub first_band: usize,
+    /// How many bands it has.
+    pub bands: usize,
     /// Its rows.
     pub rows: usize,
     /// Its part of the table.
     pub table: Object,
     /// Its part of the hint.
     pub hint: Object,
+    /// Its keys.
+    pub index: Object,
 }
 
 /// A version whose manifest is whole and whose sizes agree and are bounded. Cheap to clone.
@@ -37,6 +43,7 @@ pub struct Version(Arc<Checked>);
 
 struct Checked {
     manifest: Manifest,
+    signer: Option<PublicKey>,
     bytes: Bytes,
     digest: Digest,
     layout: Layout,
@@ -60,16 +67,19 @@ impl Scheme {
     }
 }
 
+impl manifest::Layer {
+    /// The layer without its objects.
+    pub fn shape(&self) -> sotto_pir::Layer {
+        let band_seeds = self.shards.iter().flat_map(|shard| &shard.band_seeds).copied().collect();
+        sotto_pir::Layer { lane_width: self.lane_width, band_lanes: self.band_lanes, band_seeds }
+    }
+}
+
 impl Partition {
     /// Where records lie in this partition.
     pub fn layout(&self) -> Result<Layout, sotto_pir::Error> {
-        let layer = |layer: &manifest::Layer| sotto_pir::Layer {
-            lane_width: layer.lane_width,
-            band_lanes: layer.band_lanes,
-            band_seeds: layer.shards.iter().flat_map(|shard| &shard.band_seeds).copied().collect(),
-        };
         let geometry = Geometry::new(self.arity.try_into()?, self.segment_length, self.segments)?;
-        Layout::new(geometry, self.layers.iter().map(layer).collect())
+        Layout::new(geometry, self.layers.iter().map(manifest::Layer::shape).collect())
     }
 }
 
@@ -77,7 +87,7 @@ impl Version {
     /// Checks a manifest's file. It allocates no more than a small multiple of the file's size.
     pub fn parse(bytes: Bytes) -> Result<Self, FormatError> {
         let invalid = |reason: &str| Err(FormatError::Invalid(reason.into()));
-        let manifest = Manifest::from_bytes(&bytes)?;
+        let (manifest, signer) = Manifest::from_bytes(&bytes)?;
         let ([partition], 0) = (&manifest.partitions[..], manifest.reveal_bits) else {
             return Err(FormatError::Newer("the version is cut into partitions".into()));
         };
@@ -90,7 +100,8 @@ impl Version {
         let mut shards = Vec::new();
         let mut hint_bytes = 0u64;
         for (layer, (listed, shape)) in partition.layers.iter().zip(layout.layers()).enumerate() {
-            for manifest::LayerShard { band_seeds, table, hint } in &listed.shards {
+            let mut first_band = 0;
+            for manifest::LayerShard { band_seeds, table, hint, index } in &listed.shards {
                 let rows = band_seeds.len() * shape.band_rows();
                 hint_bytes = hint_bytes.saturating_add(hint.bytes);
                 if table.bytes != objects::table_len(rows, layout.geometry().columns()) {
@@ -100,15 +111,32 @@ impl Version {
                 } else if hint_bytes > MAX_HINT_BYTES {
                     return invalid("the hint is larger than 16 GiB");
                 }
-                shards.push(Shard { layer, rows, table: *table, hint: *hint });
+                let bands = band_seeds.len();
+                shards.push(Shard { layer, first_band, bands, rows, table: *table, hint: *hint, index: *index });
+                first_band += bands;
             }
         }
-        Ok(Self(Arc::new(Checked { digest: Digest::of(&bytes), manifest, bytes, layout, scheme, shards })))
+        Ok(Self(Arc::new(Checked { digest: Digest::of(&bytes), manifest, signer, bytes, layout, scheme, shards })))
     }
 
-    /// Checks a manifest that is about to be published.
-    pub fn new(manifest: &Manifest) -> Result<Self, FormatError> {
-        Self::parse(manifest.to_bytes()?.into())
+    /// Checks a manifest that is about to be published, and signs it if there is a key.
+    pub fn new(manifest: &Manifest, key: Option<&SigningKey>) -> Result<Self, FormatError> {
+        Self::parse(manifest.to_bytes(key)?.into())
+    }
+
+    /// The key whose signature the manifest bears.
+    pub fn signer(&self) -> Option<PublicKey> {
+        self.0.signer
+    }
+
+    /// Refuses a version that none of `keys` has signed, unless there are none.
+    pub fn require_signer(&self, keys: &[PublicKey]) -> Result<(), FormatError> {
+        let problem = match self.signer() {
+            signer if keys.is_empty() || signer.is_some_and(|key| keys.contains(&key)) => return Ok(()),
+            Some(key) => format!("is signed by the key {key}, which is not trusted"),
+            None => "is not signed".into(),
+        };
+        Err(FormatError::Untrusted(format!("version {} {problem}", self.number())))
     }
 
     /// The manifest.
@@ -148,7 +176,7 @@ impl Version {
 
     /// Every object that the version needs.
     pub fn objects(&self) -> impl Iterator<Item = (Kind, Object)> + '_ {
-        self.shards().iter().flat_map(|shard| [(Kind::Table, shard.table), (Kind::Hint, shard.hint)])
+        self.shards().iter().flat_map(|shard| [(Kind::Table, shard.table), (Kind::Hint, shard.hint), (Kind::Index, shard.index)])
     }
 
     /// The pointer to this version.

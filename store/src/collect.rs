@@ -66,7 +66,8 @@ impl Store {
             Collected { kept: manifests.iter().filter(|(n, _)| *n >= oldest_kept).count(), ..Collected::default() };
 
         for (id, files) in self.workspaces()? {
-            if files.iter().all(|file| is_older(file, EXPIRY.max(retention.min_age))) {
+            let silence = if self.workspace(&id).is_abandoned() { Duration::ZERO } else { EXPIRY };
+            if files.iter().all(|file| is_older(file, silence.max(retention.min_age))) {
                 self.storage.delete_folder(&format!("{WORK}/{id}"))?;
                 report.files += files.len() as u64;
                 report.bytes += files.iter().map(|file| file.bytes).sum::<u64>();
@@ -76,6 +77,7 @@ impl Store {
             self.storage.delete(&format!("{ANNOUNCEMENTS}/{}", stale.name))?;
         }
 
+        self.remove_half_written()?;
         let needed = self.needed(oldest_kept)?;
         let mut doomed = Vec::new();
         for kind in Kind::ALL {
@@ -117,10 +119,28 @@ impl Store {
         Ok(workspaces)
     }
 
+    /// A writer that is killed on a local disk leaves `DIGEST#N`, which no listing shows. A live one holds the digest.
+    fn remove_half_written(&self) -> Result<(), Error> {
+        let folders = self.storage.folder().into_iter().flat_map(|root| Kind::ALL.map(|kind| root.join(kind.folder())));
+        let files = folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
+        let digest = |file: &std::fs::DirEntry| file.file_name().to_str()?.split_once('#')?.0.parse::<Digest>().ok();
+        let partial: Vec<_> = files.filter_map(|file| Some((digest(&file)?, file.path()))).collect();
+        let held = self.held()?;
+        for (_, path) in partial.iter().filter(|(digest, _)| !held.contains(digest)) {
+            // Its writer may have finished it since it was listed.
+            let _ = std::fs::remove_file(path);
+        }
+        Ok(())
+    }
+
+    fn held(&self) -> Result<HashSet<Digest>, Error> {
+        let held = |file: Entry| file.name.strip_prefix(HOLDS)?.strip_prefix('/')?.parse::<Digest>().ok();
+        Ok(self.workspaces()?.into_values().flatten().filter_map(held).collect())
+    }
+
     /// Holds come first: a writer lets go of them only after its manifest is there.
     fn needed(&self, oldest_kept: u64) -> Result<HashSet<Digest>, Error> {
-        let held = |file: Entry| file.name.strip_prefix(HOLDS)?.strip_prefix('/')?.parse::<Digest>().ok();
-        let mut needed: HashSet<Digest> = self.workspaces()?.into_values().flatten().filter_map(held).collect();
+        let mut needed = self.held()?;
         for number in self.numbers()?.into_iter().filter(|number| *number >= oldest_kept) {
             needed.extend(self.version(number)?.objects().map(|(_, object)| object.digest));
         }

@@ -18,6 +18,12 @@ pub enum Error {
     /// A file that should be there is not.
     #[error("{0} is missing")]
     Missing(String),
+    /// A file is no longer the one that was listed.
+    #[error("{0} has changed")]
+    Changed(String),
+    /// A rollback would change who signs the store's versions, or vouch for a version that the key didn't sign.
+    #[error("{0}\n  help: pass the right --sign-key, or --reconfigure if that is meant")]
+    Signer(String),
     /// The storage failed.
     #[error("can't {verb} {path}: {reason}")]
     Storage {

@@ -2,10 +2,12 @@
 //!
 //! ```text
 //! private/work/ID/alive           rewritten every minute while the writer runs
+//! private/work/ID/lock            on a local disk, locked while the writer runs
 //! private/work/ID/holds/DIGEST    an object that it wrote or will reuse
 //! private/work/ID/...             its work files
 //! ```
 
+use std::fs::File;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -18,6 +20,7 @@ use crate::{Error, Store, Write};
 
 pub(crate) const WORK: &str = "private/work";
 pub(crate) const HOLDS: &str = "holds";
+const LOCK: &str = "lock";
 const HEARTBEAT: Duration = Duration::from_secs(60);
 /// A writer or collector that has been silent for this long is taken for dead.
 pub(crate) const EXPIRY: Duration = Duration::from_secs(15 * 60);
@@ -37,6 +40,36 @@ impl Store {
 }
 
 impl Workspace {
+    /// Its name among the store's workspaces.
+    pub fn id(&self) -> &str {
+        &self.folder[WORK.len() + 1..]
+    }
+
+    /// Whether a local disk lacks it, as another machine's would.
+    pub fn is_absent(&self) -> bool {
+        self.store.storage.folder().is_some_and(|root| !root.join(&self.folder).is_dir())
+    }
+
+    /// Whether the writer is known to have ended, which only a local disk can tell. Elsewhere its lease must expire.
+    pub fn is_abandoned(&self) -> bool {
+        let lock = self.store.storage.local_file(&self.path(LOCK));
+        lock.is_ok_and(|lock| lock.is_some_and(|lock| lock.try_lock_shared().is_ok()))
+    }
+
+    /// Deletes it. What can't be deleted now is left for `gc`.
+    pub fn delete(&self) {
+        let _ = self.store.storage.delete_folder(&self.folder);
+    }
+
+    /// `None` in a cloud, or on a disk without locks.
+    fn lock(&self) -> Option<File> {
+        let folder = self.store.storage.folder()?.join(&self.folder);
+        // It gets its name only once it is locked, so that nobody takes a writer that is starting for one that has ended.
+        let file = tempfile::NamedTempFile::new_in(&folder).ok()?;
+        file.as_file().try_lock().ok()?;
+        file.persist(folder.join(LOCK)).ok()
+    }
+
     /// The store that this is in.
     pub fn store(&self) -> &Store {
         &self.store
@@ -73,7 +106,7 @@ impl Workspace {
                 let _ = beat();
             }
         });
-        Ok(Lease { workspace: self, stop, heart })
+        Ok(Lease { _lock: self.lock(), workspace: self, stop, heart })
     }
 }
 
@@ -82,6 +115,7 @@ pub struct Lease {
     pub(crate) workspace: Workspace,
     stop: mpsc::Sender<()>,
     heart: JoinHandle<()>,
+    _lock: Option<File>,
 }
 
 impl Lease {
@@ -90,11 +124,11 @@ impl Lease {
         &self.workspace
     }
 
-    /// Ends the lease and deletes the workspace. What can't be deleted now is left for `gc`.
+    /// Ends the lease and deletes the workspace.
     pub fn release(self) {
         drop(self.stop);
         let _ = self.heart.join();
-        let _ = self.workspace.store.storage.delete_folder(&self.workspace.folder);
+        self.workspace.delete();
     }
 }
 

@@ -18,4 +18,4 @@ pub use error::Error;
 pub use fetch::Verified;
 pub use lease::{Lease, Workspace};
 pub use storage::{Entry, Storage, Write};
-pub use versions::Store;
+pub use versions::{Head, Store};

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use sotto_schemas::{FormatError, Manifest, StoreId, Version, manifest, paths};
+use sotto_schemas::paths::Kind;
+use sotto_schemas::{FormatError, Manifest, PublicKey, SigningKey, StoreId, Version, manifest, paths};
 
 use crate::lease::random_id;
-use crate::{Error, Lease, Store, Write};
+use crate::{Error, Head, Lease, Store, Write};
 
 /// How often a writer tries again when others keep taking the next number.
 const TRIES: u32 = 10;
@@ -18,17 +19,19 @@ impl Lease {
     pub fn publish<E: From<Error>>(
         &self,
         mut manifest: Manifest,
-        mut accept: impl FnMut(Option<&Version>) -> Result<(), E>,
+        key: Option<&SigningKey>,
+        mut accept: impl FnMut(&Head) -> Result<(), E>,
     ) -> Result<(Version, Option<Version>), E> {
         let store = &self.workspace.store;
         for attempt in 0..TRIES {
-            let before = store.newest()?;
-            accept(before.as_ref())?;
+            let head = store.head()?;
+            accept(&head)?;
+            let before = head.version;
             manifest.store_id = before.as_ref().map_or(StoreId(random_id()?), |before| before.manifest().store_id);
-            manifest.version = before.as_ref().map_or(0, Version::number).saturating_add(1);
+            manifest.version = head.number.saturating_add(1);
             manifest.created = sotto_schemas::manifest::whole_seconds(SystemTime::now());
             let path = store.storage.describe(&paths::manifest(manifest.version));
-            let version = Version::new(&manifest).map_err(|problem| Error::Format { path, problem })?;
+            let version = Version::new(&manifest, key).map_err(|problem| Error::Format { path, problem })?;
             store.await_collectors(&version)?;
             store.require_objects(&version)?;
             if store.commit(&version)? {
@@ -43,8 +46,17 @@ impl Lease {
 
 impl Store {
     /// Publishes an old version's objects as a new version, once they have been verified. Returns it with the one before.
-    pub fn rollback(&self, number: u64) -> Result<(Version, Option<Version>), Error> {
+    ///
+    /// Unless `reconfigure` is set, `key` must be the one that signed both the old version and the newest.
+    pub fn rollback(&self, number: u64, key: Option<&SigningKey>, reconfigure: bool) -> Result<(Version, Option<Version>), Error> {
         let old = self.version(number)?;
+        let same_signer = |head: &Head| {
+            let (ours, signed) = (key.map(SigningKey::public), |key: Option<PublicKey>| key.map_or("unsigned".into(), |key| format!("signed by {key}")));
+            match head.version.iter().chain([&old]).find(|version| !reconfigure && version.signer() != ours) {
+                Some(other) => Err(Error::Signer(format!("version {} is {}, but the rollback would be {}", other.number(), signed(other.signer()), signed(ours)))),
+                None => Ok(()),
+            }
+        };
         let lease = self.workspace(&hex::encode(random_id()?)).lease()?;
         let published = (|| {
             old.objects().try_for_each(|(_, object)| lease.workspace.hold(&object.digest))?;
@@ -52,17 +64,21 @@ impl Store {
                 Err(Error::Missing(_)) if number < self.oldest_kept()? => Err(Error::Collected(number)),
                 verified => verified,
             }?;
-            lease.publish(Manifest { restores: Some(number), ..old.manifest().clone() }, |_| Ok(()))
+            lease.publish(Manifest { restores: Some(number), ..old.manifest().clone() }, key, same_signer)
         })();
         lease.release();
         published
     }
 
     fn require_objects(&self, version: &Version) -> Result<(), Error> {
-        for (kind, object) in version.objects() {
-            let path = kind.path(&object.digest);
-            if self.storage.length(&path)? != Some(object.bytes) {
-                return Err(Error::Conflict(format!("{} went missing", self.storage.describe(&path))));
+        for kind in Kind::ALL {
+            let stored = self.storage.list(kind.folder())?;
+            for (_, object) in version.objects().filter(|(own, _)| *own == kind) {
+                let found = stored.binary_search_by(|file| file.name.cmp(&object.digest.to_string()));
+                if !found.is_ok_and(|index| stored[index].bytes == object.bytes) {
+                    let path = self.storage.describe(&kind.path(&object.digest));
+                    return Err(Error::Conflict(format!("{path} went missing")));
+                }
             }
         }
         Ok(())
@@ -89,7 +105,9 @@ impl Store {
             let problem = |error: serde_json::Error| FormatError::Invalid(error.to_string());
             let pointer = serde_json::to_vec(&newest.as_latest()).map_err(problem);
             let pointer = pointer.map_err(|problem| Error::Format { path: paths::LATEST.into(), problem })?;
-            self.storage.write(paths::LATEST, pointer.into(), Write::Pointer)?;
+            if self.storage.read(paths::LATEST, manifest::MAX_BYTES)?.is_none_or(|stored| stored != pointer) {
+                self.storage.write(paths::LATEST, pointer.into(), Write::Pointer)?;
+            }
             written = Some(newest.number());
         }
         Ok(())

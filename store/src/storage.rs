@@ -10,15 +10,18 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{Attribute, Attributes, ObjectStore, ObjectStoreExt, PutMode, PutOptions, WriteMultipart};
+use object_store::{Attribute, Attributes, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions, WriteMultipart};
 
-use crate::{Error, cloud};
+use crate::Error;
+use crate::cloud::Bucket;
 
 /// Large files travel to and from a cloud in pieces of this size, a few at a time.
 pub(crate) const PIECE: u64 = 8 << 20;
 pub(crate) const PIECES_AT_ONCE: usize = 4;
 /// S3 takes 10,000 parts.
 const MAX_PARTS: u64 = 9_000;
+/// How often a write starts again after a conflict or a lost upload, which `object_store` doesn't retry.
+const WRITE_TRIES: u32 = 5;
 
 /// How a file is written. In every case a reader sees all of it or none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,6 +45,14 @@ pub struct Entry {
     pub bytes: u64,
     /// When it was written, by the storage's clock.
     pub modified: SystemTime,
+    /// Its ETag, which changes when it does.
+    pub tag: Option<String>,
+}
+
+impl Entry {
+    fn new(name: &str, file: &ObjectMeta) -> Self {
+        Self { name: name.into(), bytes: file.size, modified: file.last_modified.into(), tag: file.e_tag.clone() }
+    }
 }
 
 /// A local folder, or a prefix in a bucket.
@@ -56,7 +67,7 @@ pub struct Storage {
 #[derive(Clone)]
 enum Place {
     Folder(PathBuf),
-    Cloud { prefix: Path, runtime: tokio::runtime::Handle },
+    Cloud { prefix: Path, bucket: Bucket },
 }
 
 impl Storage {
@@ -78,9 +89,9 @@ impl Storage {
         let (scheme, rest) = location.split_once("://").unwrap_or_default();
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let prefix = Path::parse(prefix).map_err(|error| unusable(error.to_string()))?;
-        let place = Place::Cloud { prefix, runtime: cloud::runtime().map_err(unusable)?.handle().clone() };
-        let client = cloud::connect(scheme, bucket).map_err(unusable)?;
-        Ok(Self { location: location.into(), synced: client.clone(), unsynced: client, place })
+        let bucket = Bucket::connect(scheme, bucket).map_err(unusable)?;
+        let (synced, unsynced) = (bucket.reader.clone(), bucket.reader.clone());
+        Ok(Self { location: location.into(), synced, unsynced, place: Place::Cloud { prefix, bucket } })
     }
 
     /// Opens a path or URL, making a local folder if need be.
@@ -100,6 +111,10 @@ impl Storage {
             Some(("file", _)) => {
                 let path = url::Url::parse(location).ok().and_then(|url| url.to_file_path().ok());
                 path.map(Some).ok_or_else(|| unusable("a file URL starts with file:///"))
+            }
+            Some((scheme, rest)) if rest.split('/').next().is_some_and(|host| host.contains(':') && host.contains('@')) => {
+                let reason = "credentials go in the environment, not in the URL".into();
+                Err(Error::Location { location: format!("this {scheme}:// URL"), reason })
             }
             Some(_) => Ok(None),
         }
@@ -133,28 +148,43 @@ impl Storage {
         unless_missing(read)?.map(|bytes| bytes.ok_or_else(too_large)).transpose()
     }
 
-    /// Exactly this range of a file.
-    pub fn read_range(&self, name: &str, range: Range<u64>) -> Result<Bytes, Error> {
-        Ok(self.read_ranges(&[(name.into(), range)])?.pop().unwrap_or_default())
+    /// Exactly this range of a file. With a `tag`, it is an error if the file no longer has that one.
+    pub fn read_range(&self, name: &str, range: Range<u64>, tag: Option<&str>) -> Result<Bytes, Error> {
+        self.block_on(self.range(name, range, tag))
     }
 
     /// Exactly these ranges of these files, several at a time.
     pub fn read_ranges(&self, ranges: &[(String, Range<u64>)]) -> Result<Vec<Bytes>, Error> {
-        let read = async |(name, range): &(String, Range<u64>)| {
-            if range.is_empty() {
-                return Ok(Bytes::new());
-            }
-            let bytes = self.synced.get_range(&self.path(name)?, range.clone()).await;
-            let bytes = bytes.map_err(|error| self.failure("read", name, error))?;
-            let short = || Error::Storage { verb: "read", path: self.describe(name), reason: "it ends early".into() };
-            (bytes.len() as u64 == range.end - range.start).then_some(bytes).ok_or_else(short)
-        };
-        self.block_on(stream::iter(ranges).map(read).buffered(4 * PIECES_AT_ONCE).try_collect())
+        let reads = stream::iter(ranges).map(|(name, range)| self.range(name, range.clone(), None));
+        self.block_on(reads.buffered(4 * PIECES_AT_ONCE).try_collect())
+    }
+
+    /// After a cut, `object_store` asks again for the rest of the range.
+    async fn range(&self, name: &str, range: Range<u64>, tag: Option<&str>) -> Result<Bytes, Error> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let (path, length) = (self.path(name)?, range.end - range.start);
+        let options = GetOptions { range: Some(range.into()), if_match: tag.map(Into::into), ..GetOptions::default() };
+        let bytes = async { self.synced.get_opts(&path, options).await?.bytes().await }.await;
+        let bytes = bytes.map_err(|error| self.failure("read", name, error))?;
+        let short = || Error::Storage { verb: "read", path: self.describe(name), reason: "it ends early".into() };
+        (bytes.len() as u64 == length).then_some(bytes).ok_or_else(short)
+    }
+
+    /// A file's entry, or `None` if there is none.
+    pub fn find(&self, name: &str) -> Result<Option<Entry>, Error> {
+        unless_missing(self.run("find", name, async |path| Ok(Entry::new(name, &self.synced.head(&path).await?))))
     }
 
     /// A file's length, or `None` if there is none.
     pub fn length(&self, name: &str) -> Result<Option<u64>, Error> {
-        unless_missing(self.run("find", name, async |path| Ok(self.synced.head(&path).await?.size)))
+        Ok(self.find(name)?.map(|file| file.bytes))
+    }
+
+    /// The folder, if this storage is local.
+    pub(crate) fn folder(&self) -> Option<&std::path::Path> {
+        if let Place::Folder(folder) = &self.place { Some(folder) } else { None }
     }
 
     /// The open file, if this storage is local.
@@ -168,24 +198,39 @@ impl Storage {
 
     /// Writes a file, replacing any that is there.
     pub fn write(&self, name: &str, bytes: Bytes, how: Write) -> Result<(), Error> {
-        let files = if how == Write::Scratch { &self.unsynced } else { &self.synced };
         self.run("write", name, async |path| {
-            if matches!(self.place, Place::Folder(_)) || bytes.len() as u64 <= 2 * PIECE {
-                return files.put_opts(&path, bytes.into(), self.attributes(how).into()).await.map(drop);
-            }
-            let part = PIECE.max((bytes.len() as u64).div_ceil(MAX_PARTS)) as usize;
-            let upload = files.put_multipart_opts(&path, self.attributes(how).into()).await?;
-            let mut upload = WriteMultipart::new_with_chunk_size(upload, part);
-            for start in (0..bytes.len()).step_by(part) {
-                if let Err(error) = upload.wait_for_capacity(PIECES_AT_ONCE).await {
-                    // The first error is the one worth reporting.
-                    let _ = upload.abort().await;
-                    return Err(error);
+            let mut tries = 1;
+            loop {
+                match self.put(&path, bytes.clone(), how).await {
+                    Err(object_store::Error::AlreadyExists { .. } | object_store::Error::NotFound { .. })
+                        if tries < WRITE_TRIES && self.folder().is_none() => tries += 1,
+                    result => return result,
                 }
-                upload.put(bytes.slice(start..bytes.len().min(start + part)));
             }
-            upload.finish().await.map(drop)
         })
+    }
+
+    async fn put(&self, path: &Path, bytes: Bytes, how: Write) -> object_store::Result<()> {
+        let files = match &self.place {
+            Place::Cloud { bucket, .. } if bytes.len() > 64 << 10 => &bucket.uploader,
+            _ if how == Write::Scratch => &self.unsynced,
+            _ => &self.synced,
+        };
+        if self.folder().is_some() || bytes.len() as u64 <= 2 * PIECE {
+            return files.put_opts(path, bytes.into(), self.attributes(how).into()).await.map(drop);
+        }
+        let part = part_size(bytes.len() as u64) as usize;
+        let upload = files.put_multipart_opts(path, self.attributes(how).into()).await?;
+        let mut upload = WriteMultipart::new_with_chunk_size(upload, part);
+        for start in (0..bytes.len()).step_by(part) {
+            if let Err(error) = upload.wait_for_capacity(PIECES_AT_ONCE).await {
+                // The first error is the one worth reporting.
+                let _ = upload.abort().await;
+                return Err(error);
+            }
+            upload.put(bytes.slice(start..bytes.len().min(start + part)));
+        }
+        upload.finish().await.map(drop)
     }
 
     /// Writes a small immutable file unless one is there, and says whether it did.
@@ -200,11 +245,7 @@ impl Storage {
     /// Every file under a folder, by name.
     pub fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
         self.run("list", folder, async |path| {
-            let entry = |file: object_store::ObjectMeta| Entry {
-                name: file.location.as_ref()[path.as_ref().len()..].trim_start_matches('/').into(),
-                bytes: file.size,
-                modified: file.last_modified.into(),
-            };
+            let entry = |file: ObjectMeta| Entry::new(file.location.as_ref()[path.as_ref().len()..].trim_start_matches('/'), &file);
             let mut entries: Vec<Entry> = self.synced.list(Some(&path)).map_ok(entry).try_collect().await?;
             entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
             Ok(entries)
@@ -242,7 +283,7 @@ impl Storage {
     fn path(&self, name: &str) -> Result<Path, Error> {
         let path = match &self.place {
             Place::Folder(_) => Path::parse(name),
-            Place::Cloud { prefix, .. } => Path::parse(format!("{prefix}/{name}")),
+            Place::Cloud { prefix, .. } => Path::parse(format!("{prefix}/{name}").trim_matches('/')),
         };
         path.map_err(|error| Error::Location { location: self.describe(name), reason: error.to_string() })
     }
@@ -260,24 +301,38 @@ impl Storage {
     fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         let _inside = match &self.place {
             Place::Folder(_) => None,
-            Place::Cloud { runtime, .. } => Some(runtime.enter()),
+            Place::Cloud { bucket, .. } => Some(bucket.runtime.enter()),
         };
         futures::executor::block_on(work)
     }
 
     fn failure(&self, verb: &'static str, name: &str, error: object_store::Error) -> Error {
-        match error {
-            object_store::Error::NotFound { .. } if verb != "write" && verb != "list" => {
-                Error::Missing(self.describe(name))
-            }
-            error => Error::Storage { verb, path: self.describe(name), reason: error.to_string() },
+        let path = self.describe(name);
+        match (error, &self.place) {
+            (object_store::Error::NotFound { .. }, _) if verb != "write" && verb != "list" => Error::Missing(path),
+            (object_store::Error::Precondition { .. }, _) if verb == "read" => Error::Changed(path),
+            (error, Place::Cloud { bucket, .. }) => Error::Storage { verb, path, reason: bucket.explain(&error) },
+            (error, Place::Folder(_)) => Error::Storage { verb, path, reason: error.to_string() },
         }
     }
+}
+
+/// Parts are equal, as some stores demand, and few enough for any object.
+fn part_size(object: u64) -> u64 {
+    PIECE.max(object.div_ceil(MAX_PARTS))
 }
 
 fn unless_missing<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(Error::Missing(_)) => Ok(None),
         result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn parts_suit_s3_for_any_object() {
+    for object in [17 << 20, 100_000_000_000, 5 << 40] {
+        assert!((5 << 20..=5 << 30).contains(&part_size(object)) && object.div_ceil(part_size(object)) <= 10_000);
     }
 }

@@ -10,6 +10,17 @@ pub struct Store {
     pub(crate) storage: Storage,
 }
 
+/// What a new version would follow.
+#[derive(Default)]
+pub struct Head {
+    /// The highest number, or 0 in an empty store.
+    pub number: u64,
+    /// The newest version whose manifest is whole.
+    pub version: Option<Version>,
+    /// What is wrong with the highest number's manifest, if anything.
+    pub damage: Option<Error>,
+}
+
 impl Store {
     /// Opens the store at a path or URL.
     pub fn open(location: &str) -> Result<Self, Error> {
@@ -37,6 +48,19 @@ impl Store {
     /// The newest version, if there is any.
     pub fn newest(&self) -> Result<Option<Version>, Error> {
         self.numbers()?.last().map(|number| self.version(*number)).transpose()
+    }
+
+    /// As [`Store::newest`], but it looks past damaged manifests, so that a writer can mend the store.
+    pub fn head(&self) -> Result<Head, Error> {
+        let numbers = self.numbers()?;
+        let mut head = Head { number: numbers.last().copied().unwrap_or(0), ..Head::default() };
+        for number in numbers.into_iter().rev() {
+            match self.version(number) {
+                Err(damage @ Error::Format { problem: FormatError::Damaged(_), .. }) => head.damage = head.damage.or(Some(damage)),
+                version => return Ok(Head { version: Some(version?), ..head }),
+            }
+        }
+        Ok(head)
     }
 
     /// One version.

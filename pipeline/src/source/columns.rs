@@ -3,9 +3,10 @@
 use arrow_schema::{DataType, Field};
 use serde::{Deserialize, Serialize};
 use sotto_schemas::keys::{KeyColumn, KeyEncoding, KeyFormat, KeyType};
-use sotto_schemas::manifest::{ValueEncoding, ValueForm};
+use sotto_schemas::manifest::{Manifest, ValueEncoding, ValueForm};
 
-use crate::Error;
+use super::int96;
+use crate::{Error, Options};
 
 /// A column of one file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +31,7 @@ impl Column {
         let kind = match field.data_type() {
             Null => ColumnType::Null,
             FixedSizeBinary(_) if is_uuid(field) => ColumnType::Key(KeyType::Uuid),
+            FixedSizeBinary(_) if int96::is_int96(field) => other("timestamp"),
             Utf8 | LargeUtf8 | Utf8View => ColumnType::Key(KeyType::String),
             Binary | LargeBinary | BinaryView => ColumnType::Key(KeyType::Binary { length: None }),
             FixedSizeBinary(length) => ColumnType::Key(KeyType::Binary { length: Some(*length as u32) }),
@@ -85,6 +87,11 @@ pub(crate) struct Wanted {
     pub key: Vec<String>,
     /// Empty for all but the key's.
     pub value: Vec<String>,
+    pub order_by: Option<String>,
+    pub deleted: Option<String>,
+    /// For text files: their delimiter, and their columns if they have no header.
+    pub delimiter: Option<u8>,
+    pub text_columns: Vec<String>,
 }
 
 /// How rows become keys and values.
@@ -92,6 +99,12 @@ pub(crate) struct Wanted {
 pub(crate) struct Encoding {
     pub key: KeyEncoding,
     pub value: ValueEncoding,
+}
+
+impl Encoding {
+    pub fn of(manifest: &Manifest) -> Self {
+        Self { key: manifest.key.clone(), value: manifest.value.clone() }
+    }
 }
 
 /// Where the column of this name is among a file's. Letter case counts only if it must.
@@ -113,8 +126,9 @@ pub(super) fn find(name: &str, columns: &[Column], file: &str) -> Result<usize, 
 }
 
 impl Wanted {
-    pub fn new(key: &[String], value: &[String]) -> Result<Self, Error> {
-        for (flag, names) in [("--key", key), ("--value", value)] {
+    pub fn new(options: &Options) -> Result<Self, Error> {
+        let Options { key, value, order_by, deleted, delimiter, columns: text_columns, .. } = options.clone();
+        for (flag, names) in [("--key", &key), ("--value", &value), ("--columns", &text_columns)] {
             if let Some((_, name)) = names.iter().enumerate().find(|(index, name)| names[..*index].contains(name)) {
                 return Err(Error::input(format!("{flag} names the column {name:?} twice")));
             }
@@ -122,28 +136,31 @@ impl Wanted {
         if key.is_empty() {
             return Err(Error::input("no key column was named").help("pass --key COLUMN"));
         }
-        Ok(Self { key: key.to_vec(), value: value.to_vec() })
+        Ok(Self { key, value, order_by, deleted, delimiter, text_columns })
     }
 
-    pub fn of(encoding: &Encoding) -> Self {
-        let key = encoding.key.columns.iter().map(|column| column.name.clone()).collect();
-        Self { key, value: encoding.value.columns.clone() }
+    /// Every column that a flag names.
+    pub fn named(&self) -> impl Iterator<Item = &String> {
+        self.key.iter().chain(&self.value).chain(&self.order_by).chain(&self.deleted)
     }
 
     /// The indexes of the columns to read from a file, rising.
     pub(super) fn select(&self, columns: &[Column], file: &str) -> Result<Vec<usize>, Error> {
         let mut named =
-            self.key.iter().chain(&self.value).map(|name| find(name, columns, file)).collect::<Result<Vec<_>, _>>()?;
+            self.named().map(|name| find(name, columns, file)).collect::<Result<Vec<_>, _>>()?;
         named.sort_unstable();
         named.dedup();
         Ok(if self.value.is_empty() { (0..columns.len()).collect() } else { named })
     }
 
-    /// Settles the encoding from each file's name and columns.
-    pub fn settle(&self, files: &[(&str, &[Column])], format: KeyFormat) -> Result<Encoding, Error> {
+    /// Settles the encoding from each file's name and columns. It is `usual` wherever they allow that: in the case and
+    /// order of names, in the type of a column that holds only nulls, and in the value of files that only delete.
+    pub fn settle(&self, files: &[(&str, &[Column])], format: KeyFormat, usual: Option<&Encoding>) -> Result<Encoding, Error> {
+        let same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
+        let usual_key = |name: &str| usual.and_then(|usual| usual.key.columns.iter().find(|column| same(&column.name, name)));
         let key_column = |name: &String| match common_type(name, files)? {
             ColumnType::Key(kind) => Ok(KeyColumn { name: name.clone(), kind }),
-            ColumnType::Null => Ok(KeyColumn { name: name.clone(), kind: KeyType::String }),
+            ColumnType::Null => Ok(KeyColumn { name: name.clone(), kind: usual_key(name).map_or(KeyType::String, |key| key.kind) }),
             ColumnType::Other(kind) => {
                 Err(Error::input(format!("the key column {name:?} has type {kind}, which has no one exact form"))
                     .help("use a string, binary, integer, boolean, date, UUID or decimal column, or cast this one"))
@@ -155,16 +172,32 @@ impl Wanted {
             return Err(Error::input("--key-format applies to string and binary columns, and the key has none"));
         }
 
-        let columns = if self.value.is_empty() { self.other_columns(files)? } else { self.value.clone() };
+        if let Some(name) = &self.order_by
+            && let kind @ ("list" | "struct" | "map" | "binary" | "uuid") = common_type(name, files)?.name()
+        {
+            return Err(Error::input(format!("--order-by can't compare the column {name:?}, which has type {kind}")));
+        }
+
+        let mut columns = if self.value.is_empty() { self.other_columns(files)? } else { self.value.clone() };
+        let usual = usual.map(|usual| &usual.value);
+        let has_all = |usual: &&ValueEncoding| {
+            usual.columns.len() == columns.len() && usual.columns.iter().all(|old| columns.iter().any(|new| same(old, new)))
+        };
+        let alike = usual.filter(has_all);
+        if let Some(alike) = alike.filter(|_| self.value.is_empty()) {
+            columns = alike.columns.clone();
+        }
         let types = columns.iter().map(|name| common_type(name, files)).collect::<Result<Vec<_>, _>>()?;
-        let form = match types[..] {
-            [] => {
+        let form = match (&types[..], usual) {
+            ([], Some(usual)) if self.deleted.is_some() => return Ok(Encoding { key, value: usual.clone() }),
+            ([ColumnType::Null], _) => alike.map_or(ValueForm::Text, |alike| alike.form),
+            ([], _) => {
                 return Err(
                     Error::input("the source has no column besides the key").help("name the value with --value")
                 );
             }
-            [ColumnType::Key(KeyType::String) | ColumnType::Null] => ValueForm::Text,
-            [ColumnType::Key(KeyType::Binary { .. })] => ValueForm::Binary,
+            ([ColumnType::Key(KeyType::String)], _) => ValueForm::Text,
+            ([ColumnType::Key(KeyType::Binary { .. })], _) => ValueForm::Binary,
             _ => ValueForm::Json,
         };
         Ok(Encoding { key, value: ValueEncoding { columns, form } })
@@ -174,7 +207,9 @@ impl Wanted {
     fn other_columns(&self, files: &[(&str, &[Column])]) -> Result<Vec<String>, Error> {
         let mut names: Vec<String> = Vec::new();
         for (file, columns) in files {
-            let mut taken = self.key.iter().map(|name| find(name, columns, file)).collect::<Result<Vec<_>, _>>()?;
+            let mut taken = self.key.iter().chain(&self.deleted).map(|name| find(name, columns, file)).collect::<Result<Vec<_>, _>>()?;
+            // pandas stores an index that has no name under such a one.
+            taken.extend((0..columns.len()).filter(|index| columns[*index].name.starts_with("__index_level_")));
             taken.extend(names.iter().filter_map(|name| find(name, columns, file).ok()));
             names.extend(
                 (0..columns.len()).filter(|index| !taken.contains(index)).map(|index| columns[index].name.clone()),

@@ -16,6 +16,7 @@ use arrow_json::{Encoder, EncoderFactory, EncoderOptions};
 use arrow_schema::{ArrowError, DataType, FieldRef};
 
 use super::columns::is_uuid;
+use super::int96;
 
 /// Encoders can't fail, so one that meets a value that it can't write leaves this byte, which JSON never holds.
 const UNWRITABLE: u8 = 0;
@@ -97,6 +98,12 @@ impl EncoderFactory for Exact {
             DataType::Float64 => float(field, array, |row| array.as_primitive::<Float64Type>().value(row))?,
             DataType::FixedSizeBinary(16) if is_uuid(field) => with(|row, out| {
                 quoted(uuid::Uuid::from_slice(array.as_fixed_size_binary().value(row)).unwrap_or_default(), out);
+            }),
+            DataType::FixedSizeBinary(12) if int96::is_int96(field) => with(|row, out| {
+                match int96::format(array.as_fixed_size_binary().value(row)) {
+                    Some(time) => quoted(time, out),
+                    None => out.push(UNWRITABLE),
+                }
             }),
             // These two pass each child its own field, where `arrow-json` passes the parent's.
             DataType::List(item) => list(item, array, options)?,

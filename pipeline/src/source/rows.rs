@@ -3,14 +3,17 @@
 use std::fmt::Write as _;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch};
+use arrow_array::{Array, ArrayRef};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType};
+use sotto_pir::record::{MAX_VALUE, Record};
 use sotto_schemas::keys::{KeyColumn, KeyFormat, KeyType, SEPARATOR};
 use sotto_schemas::manifest::ValueForm;
 
 use super::json::Json;
-use super::{Column, Encoding, columns};
+use super::order::Ranks;
+use super::reader::Batch;
+use super::{Column, Encoding, Rank, Wanted, columns};
 use crate::Error;
 use crate::error::quote_key;
 
@@ -19,6 +22,10 @@ pub(crate) struct Rows<'a> {
     key: Vec<KeyPart<'a>>,
     format: KeyFormat,
     value: Value<'a>,
+    /// A text file can't tell an empty key from none.
+    empty_is_null: bool,
+    ranks: Option<Ranks>,
+    deleted: Option<ArrayRef>,
     text: String,
     json: Vec<u8>,
 }
@@ -32,6 +39,8 @@ struct KeyPart<'a> {
 enum Value<'a> {
     Bytes(&'a dyn Array),
     Json(Json<'a>),
+    /// The file has no such column, which is fine if it only deletes.
+    Absent(&'a str),
 }
 
 /// Why a row can't be stored. The caller knows where it is.
@@ -51,7 +60,8 @@ impl BadRow {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(batch: &'a RecordBatch, encoding: &'a Encoding, file: &str) -> Result<Self, Error> {
+    pub fn new(batch: &'a Batch<'_>, wanted: &Wanted, encoding: &'a Encoding, file: &str) -> Result<Self, Error> {
+        let (empty_is_null, batch) = (!batch.lines.is_empty(), &batch.columns);
         let fields = batch.schema_ref().fields();
         let present: Vec<Column> = fields.iter().map(|field| Column::of(field)).collect();
         let find = |name: &str| columns::find(name, &present, file);
@@ -67,22 +77,31 @@ impl<'a> Rows<'a> {
                 formatter: ArrayFormatter::try_new(array, &options).map_err(unsupported)?,
             });
         }
-        let mut members = Vec::new();
-        for name in &encoding.value.columns {
-            let index = find(name)?;
-            members.push((&**name, &fields[index], &**batch.column(index)));
-        }
-        let value = match (encoding.value.form, &members[..]) {
-            (ValueForm::Text | ValueForm::Binary, [(_, _, array)]) => Value::Bytes(*array),
-            _ => Value::Json(Json::new(&members).map_err(unsupported)?),
+        let member = |name: &'a String| find(name).map(|index| (&**name, &fields[index], &**batch.column(index))).map_err(|_| name);
+        let value = match encoding.value.columns.iter().map(member).collect::<Result<Vec<_>, _>>().as_deref() {
+            Err(name) => Value::Absent(name),
+            Ok([(_, _, array)]) if encoding.value.form != ValueForm::Json => Value::Bytes(*array),
+            Ok(members) => Value::Json(Json::new(members).map_err(unsupported)?),
         };
-        Ok(Self { key, format: encoding.key.format, value, text: String::new(), json: Vec::new() })
+        let ranks = |name: &String| find(name).and_then(|index| Ranks::new(&fields[index], batch.column(index)).map_err(unsupported));
+        let as_text = |name: &String| arrow_cast::cast(batch.column(find(name)?), &DataType::Utf8View).map_err(unsupported);
+        Ok(Self {
+            key,
+            format: encoding.key.format,
+            value,
+            empty_is_null,
+            ranks: wanted.order_by.as_ref().map(ranks).transpose()?,
+            deleted: wanted.deleted.as_ref().map(as_text).transpose()?,
+            text: String::new(),
+            json: Vec::new(),
+        })
     }
 
     /// Sets `key` to the row's key, in the form that clients will bring it to.
     pub fn key(&mut self, row: usize, key: &mut Vec<u8>) -> Result<(), BadRow> {
         key.clear();
-        if let Some(part) = self.key.iter().find(|part| is_null(part.array, row)) {
+        let is_missing = |array| is_null(array, row) || self.empty_is_null && bytes_at(array, row) == Some(&[]);
+        if let Some(part) = self.key.iter().find(|part| is_missing(part.array)) {
             return Err(BadRow::NullKey(part.column.name.clone()));
         }
         for (index, KeyPart { column, array, formatter }) in self.key.iter().enumerate() {
@@ -114,12 +133,42 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    /// The row's value, or `None` for a null.
-    pub fn value(&mut self, row: usize) -> Result<Option<&[u8]>, BadRow> {
-        match &mut self.value {
-            Value::Bytes(array) => Ok(bytes_at(*array, row).filter(|_| !is_null(*array, row))),
-            Value::Json(json) => json.encode(row, &mut self.json).map_err(BadRow::Other),
+    /// What the row says of its key, which is given for messages.
+    pub fn record(&mut self, row: usize, key: &[u8]) -> Result<Record<&[u8]>, BadRow> {
+        if self.is_deleted(row)? {
+            return Ok(Record::Deleted);
         }
+        let value = match &mut self.value {
+            Value::Bytes(array) => bytes_at(*array, row).filter(|_| !is_null(*array, row)),
+            Value::Json(json) => json.encode(row, &mut self.json).map_err(BadRow::Other)?,
+            Value::Absent(name) => return Err(BadRow::Other(format!("it deletes nothing, but has no column {name:?}"))),
+        };
+        match value {
+            Some(value) if value.len() > MAX_VALUE => Err(BadRow::Other(format!(
+                "the value of key {} has {} bytes, over the limit of {} MiB\n  help: store a reference to it, or cut it up under several keys",
+                quote_key(key),
+                value.len(),
+                MAX_VALUE >> 20
+            ))),
+            value => Ok(value.map_or(Record::Null, Record::Value)),
+        }
+    }
+
+    fn is_deleted(&self, row: usize) -> Result<bool, BadRow> {
+        let Some(marks) = self.deleted.as_ref().filter(|marks| !marks.is_null(row)) else { return Ok(false) };
+        let mark = marks.as_string_view().value(row).trim();
+        let is_among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(mark));
+        match is_among(&["true", "1", "1.0", "yes"]) {
+            false if !is_among(&["false", "0", "0.0", "no", ""]) => {
+                Err(BadRow::Other(format!("the column of --deleted holds {}, not true or false", quote_key(mark.as_bytes()))))
+            }
+            is_deleted => Ok(is_deleted),
+        }
+    }
+
+    /// The row's place in the order of `--order-by`, if that was given.
+    pub fn rank(&self, row: usize) -> Result<Option<Rank>, BadRow> {
+        self.ranks.as_ref().map(|ranks| ranks.at(row).map_err(BadRow::Other)).transpose()
     }
 }
 

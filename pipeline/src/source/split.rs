@@ -5,8 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use sotto_schemas::keys::KeyFormat;
 
-use super::{Encoding, Wanted};
-use super::{FileSurvey, ParquetFile, Rows, SourceFile};
+use super::{Encoding, FileSurvey, Reader, RowGroup, Rows, SourceFile, Wanted, listing};
 use crate::Error;
 use crate::work::ENTRY_BYTES;
 
@@ -21,7 +20,7 @@ const ROW_OVERHEAD: u64 = 14 + ENTRY_BYTES;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Piece {
     pub file: SourceFile,
-    pub row_group: usize,
+    pub row_group: RowGroup,
     /// Within the row group.
     pub rows: Range<u64>,
     /// The number of the first of them in the file, and in the whole source, from 0.
@@ -31,8 +30,9 @@ pub(crate) struct Piece {
 }
 
 impl Piece {
-    pub fn len(&self) -> u64 {
-        self.rows.end - self.rows.start
+    /// The numbers of its rows in the whole source.
+    pub fn numbers(&self) -> Range<u64> {
+        self.row_in_source..self.row_in_source + (self.rows.end - self.rows.start)
     }
 
     /// Roughly how much its records and their entries take.
@@ -41,54 +41,63 @@ impl Piece {
     }
 
     /// Where a row of this piece is, for a message. People count from 1.
-    pub fn place(&self, row_in_source: u64) -> String {
-        format!("{} row {}", self.file.name, self.row_in_file + (row_in_source - self.row_in_source) + 1)
+    pub fn place(&self, row_in_source: u64, line: Option<&u64>) -> String {
+        match line {
+            Some(line) => format!("{} line {line}", self.file.name),
+            None => format!("{} row {}", self.file.name, self.row_in_file + (row_in_source - self.row_in_source) + 1),
+        }
     }
 }
 
 /// Every row of the source, in order of file name and then of place in the file.
 pub(crate) struct Source {
+    pub wanted: Wanted,
     pub encoding: Encoding,
-    pub files: usize,
+    pub files: Vec<SourceFile>,
+    /// Whether the files are the build's own copy of a table.
+    pub is_staged: bool,
     pieces: Vec<Piece>,
 }
 
 impl Source {
+    /// `usual` is the encoding of the version before, which settles what the files leave open.
     pub fn new(
-        files: &[SourceFile],
+        files: Vec<SourceFile>,
         surveys: &[FileSurvey],
-        wanted: &Wanted,
+        wanted: Wanted,
         format: KeyFormat,
+        usual: Option<&Encoding>,
     ) -> Result<Self, Error> {
         // Files without rows have a say only if there are no others.
         let has_rows = |survey: &FileSurvey| survey.row_groups.iter().any(|group| group.rows > 0);
         let any_rows = surveys.iter().any(has_rows);
         let counted = files.iter().zip(surveys).filter(|(_, survey)| !any_rows || has_rows(survey));
         let columns: Vec<_> = counted.map(|(file, survey)| (&*file.name, &*survey.columns)).collect();
-        let encoding = wanted.settle(&columns, format)?;
+        let encoding = wanted.settle(&columns, format, usual)?;
 
         let mut pieces = Vec::new();
         let mut row_in_source = 0;
         for (file, survey) in files.iter().zip(surveys) {
             let mut row_in_file = 0;
-            for (row_group, group) in survey.row_groups.iter().enumerate().filter(|(_, group)| group.rows > 0) {
+            for group in survey.row_groups.iter().filter(|group| group.rows > 0) {
                 let bytes = group.bytes + group.rows * ROW_OVERHEAD;
-                let count = bytes.div_ceil(SPLIT_BYTES).min(MAX_PIECES).min(group.rows);
+                // Only Parquet on a disk skips rows for next to nothing.
+                let most = if group.text.is_some() || listing::is_in_cloud(&file.location) { 1 } else { MAX_PIECES };
+                let count = bytes.div_ceil(SPLIT_BYTES).min(most).min(group.rows);
                 for index in 0..count {
                     let rows = group.rows * index / count..group.rows * (index + 1) / count;
-                    let piece =
-                        Piece { file: file.clone(), row_group, rows, row_in_file, row_in_source, bytes: bytes / count };
-                    row_in_file += piece.len();
-                    row_in_source += piece.len();
-                    pieces.push(piece);
+                    let length = rows.end - rows.start;
+                    pieces.push(Piece { file: file.clone(), row_group: *group, rows, row_in_file, row_in_source, bytes: bytes / count });
+                    row_in_file += length;
+                    row_in_source += length;
                 }
             }
         }
-        Ok(Self { encoding, files: files.len(), pieces })
+        Ok(Self { wanted, encoding, files, is_staged: false, pieces })
     }
 
     pub fn rows(&self) -> u64 {
-        self.pieces.iter().map(Piece::len).sum()
+        self.pieces.last().map_or(0, |piece| piece.numbers().end)
     }
 
     /// Roughly how much the shuffle will write.
@@ -97,41 +106,28 @@ impl Source {
     }
 
     /// Runs of pieces of about equal size, each for one task.
-    pub fn splits(&self) -> Vec<Vec<Piece>> {
-        let mut splits: Vec<Vec<Piece>> = Vec::new();
-        let mut bytes = 0;
-        for piece in &self.pieces {
-            match splits.last_mut() {
-                Some(split) if bytes + piece.bytes <= SPLIT_BYTES => split.push(piece.clone()),
-                _ => {
-                    splits.push(vec![piece.clone()]);
-                    bytes = 0;
-                }
+    pub fn splits(&self) -> Vec<&[Piece]> {
+        let (mut splits, mut start, mut bytes) = (Vec::new(), 0, 0);
+        for (index, piece) in self.pieces.iter().enumerate() {
+            if index > start && bytes + piece.bytes > SPLIT_BYTES {
+                splits.push(&self.pieces[start..index]);
+                (start, bytes) = (index, 0);
             }
             bytes += piece.bytes;
         }
+        splits.extend(Some(&self.pieces[start..]).filter(|rest| !rest.is_empty()));
         splits
     }
 
-    fn piece_of(&self, row: u64) -> &Piece {
-        &self.pieces[self.pieces.partition_point(|piece| piece.row_in_source <= row) - 1]
-    }
-
-    pub fn place(&self, row: u64) -> String {
-        self.piece_of(row).place(row)
-    }
-
-    /// Reads one row's key again. Stages keep only hashes, so a message that names a key comes here for it.
-    pub fn key_at(&self, row: u64) -> Result<Vec<u8>, Error> {
-        let piece = self.piece_of(row);
+    /// Reads one row's key and place again. Stages keep only hashes, so a message that names a key comes here for it.
+    pub fn locate(&self, row: u64) -> Result<(Vec<u8>, String), Error> {
+        let piece = &self.pieces[self.pieces.partition_point(|piece| piece.row_in_source <= row) - 1];
         let in_group = piece.rows.start + (row - piece.row_in_source);
-        let mut key = Vec::new();
-        let file = ParquetFile::open(&piece.file, &Wanted::of(&self.encoding))?;
-        file.read(piece.row_group, in_group..in_group + 1, |batch| {
-            Rows::new(batch, &self.encoding, &piece.file.name)?
-                .key(0, &mut key)
-                .map_err(|bad| bad.at(&piece.place(row)))
+        let (mut key, mut place) = (Vec::new(), String::new());
+        Reader::open(&piece.file, &self.wanted, &[piece.row_group])?.read(piece.row_group, in_group..in_group + 1, |batch| {
+            place = piece.place(row, batch.lines.first());
+            Rows::new(&batch, &self.wanted, &self.encoding, &piece.file.name)?.key(0, &mut key).map_err(|bad| bad.at(&place))
         })?;
-        Ok(key)
+        Ok((key, place))
     }
 }

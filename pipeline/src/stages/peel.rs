@@ -23,7 +23,8 @@ impl Task for Peel {
 
     fn run(&self) -> Result<Self::Output, Error> {
         let entries = self.shard.entries(&self.shard.job.workspace()?)?;
-        let band = self.shard.plan.band(None);
+        let base = self.shard.base()?;
+        let band = self.shard.plan.band(base.as_ref());
         let seed = |number| {
             let members: Vec<Member> = self.shard.in_band(&entries, number).map(|entry| entry.member()).collect();
             band.find_seed(&members)

@@ -3,26 +3,28 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use sotto_pir::plan::{Class, Lengths};
 
 use super::{Stage, Task};
 use crate::job::Job;
-use crate::work::{self, ENTRY_BYTES, Entry};
+use crate::source::Rank;
+use crate::work::{self, ENTRY_BYTES, Entry, Listed, run_file};
 use crate::{Error, OnDuplicate};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Sift {
     pub job: Job,
+    pub folder: String,
     pub bucket: usize,
     /// Each run's first row, and the range of its index that is in this bucket.
     pub runs: Vec<(u64, Range<u64>)>,
     pub on_duplicate: OnDuplicate,
+    /// Whether the runs have ranks, which then come before the order of rows.
+    pub is_ranked: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Sifted {
-    pub keys: u64,
-    pub lengths: Vec<Class>,
+    pub list: Listed,
     pub duplicates: u64,
     /// Of the keys that appear more than once, the one that is repeated first.
     pub first_duplicate: Option<Duplicate>,
@@ -40,31 +42,34 @@ impl Task for Sift {
     type Output = Sifted;
 
     fn memory(&self) -> u64 {
-        3 * ENTRY_BYTES * self.runs.iter().map(|(_, range)| range.end - range.start).sum::<u64>()
+        3 * (ENTRY_BYTES + if self.is_ranked { size_of::<Rank>() as u64 } else { 0 }) * self.runs.iter().map(|(_, range)| range.end - range.start).sum::<u64>()
     }
 
     fn run(&self) -> Result<Sifted, Error> {
         let workspace = self.job.workspace()?;
-        let parts = self.runs.iter().map(|(first_row, range)| (work::run_index(*first_row), range.clone()));
-        let mut entries = work::read_entries(&workspace, parts)?;
-        entries.sort_unstable_by_key(|entry| (entry.key, entry.row));
+        let parts = |part| self.runs.iter().map(move |(run, range)| (run_file(&self.folder, *run, part), range.clone()));
+        let mut entries: Vec<Entry> = work::read(&workspace, parts("index"))?;
+        if self.is_ranked {
+            let mut ranked: Vec<(Entry, Rank)> = entries.into_iter().zip(work::read(&workspace, parts("ranks"))?).collect();
+            ranked.sort_by(|(a, a_rank), (b, b_rank)| (a.key(), a_rank).cmp(&(b.key(), b_rank)));
+            entries = ranked.into_iter().map(|(entry, _)| entry).collect();
+        } else {
+            // The runs are sorted already and in order of rows, so a stable sort only has to merge them.
+            entries.sort_by_key(Entry::key);
+        }
 
-        let same_key = || entries.chunk_by(|a, b| a.key == b.key);
+        let same_key = || entries.chunk_by(|a, b| a.key() == b.key());
         let repeat = |rows: &[Entry]| Some(Duplicate { second: rows.get(1)?.row, first: rows[0].row });
         let keep = |rows: &[Entry]| rows[if self.on_duplicate == OnDuplicate::Last { rows.len() - 1 } else { 0 }];
         let kept: Vec<Entry> = same_key().map(keep).collect();
-        let mut lengths = Lengths::default();
-        kept.iter().for_each(|entry| lengths.count(entry.length));
-        work::write_entries(&workspace, &work::bucket_index(self.bucket), &kept)?;
         Ok(Sifted {
-            keys: kept.len() as u64,
-            lengths: lengths.classes().collect(),
             duplicates: (entries.len() - kept.len()) as u64,
+            list: Listed::write(&workspace, &self.folder, self.bucket, kept)?,
             first_duplicate: same_key().filter_map(repeat).min(),
         })
     }
 
     fn written(output: &Sifted) -> u64 {
-        output.keys * ENTRY_BYTES
+        output.list.keys() * ENTRY_BYTES
     }
 }

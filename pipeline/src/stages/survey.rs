@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Stage, Task};
 use crate::Error;
-use crate::source::{FileSurvey, ParquetFile, SourceFile, Wanted};
+use crate::source::{FileSurvey, Reader, SourceFile, Wanted};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Survey {
@@ -21,6 +21,8 @@ impl Task for Survey {
     }
 
     fn run(&self) -> Result<Vec<FileSurvey>, Error> {
-        self.files.iter().map(|file| Ok(ParquetFile::open(file, &self.wanted)?.survey())).collect()
+        let (files, mut surveys): (Vec<_>, _) = (self.files.iter().map(|file| (file, Vec::new())).collect(), Vec::new());
+        Reader::each(&files, &self.wanted, |_, reader| reader.survey().map(|survey| surveys.push(survey)))?;
+        Ok(surveys)
     }
 }

@@ -9,24 +9,52 @@ impl Geometry {
     /// The narrowest geometry in which bands of `band_lanes` lanes peel, mostly at the first try, when each of the
     /// table's `lanes` lanes holds `mean` chunks on average. `None` if that takes more than the most columns.
     pub fn for_load(arity: Arity, mean: f64, band_lanes: usize, lanes: usize) -> Option<Self> {
-        let rule = Rule::of(arity);
-        let fullest = mean + (2.0 * mean * libm::log(lanes as f64)).sqrt();
-        // Two chunks at the same columns never peel. With this many choices of columns, a band has such a pair about
-        // one time in five.
-        let choices = 2.5 * band_lanes as f64 * mean * mean;
-        let k = f64::from(arity as u8);
-
-        let plain = (rule.plain_columns * fullest + rule.plain_slack * fullest.sqrt()) / k;
-        let plain = (plain.max(libm::pow(choices, 1.0 / k)).max(1.0) / 4.0).ceil() * 4.0;
-        let fused = (4..=16).map(|bits| {
-            let length = f64::from(1u32 << bits);
-            let for_load = fullest / (rule.threshold - rule.length_loss / length.sqrt()) / length;
-            let for_pairs = choices / (0..arity as u8).fold(1.0, |power, _| power * length);
-            (length, k - 1.0 + for_load.max(for_pairs).max(1.0).ceil())
-        });
+        let load = Load::new(arity, mean, band_lanes, lanes);
+        let fused = (4..=16).map(|bits| f64::from(1u32 << bits)).map(|length| (length, load.segments(length)));
         // The casts saturate, and `new` then refuses.
         let build = |(length, segments): (f64, f64)| Self::new(arity, length as u32, segments as u32).ok();
-        fused.chain([(plain, k)]).filter_map(build).min_by_key(Self::columns)
+        fused.chain([(load.plain_length(), f64::from(arity as u8))]).filter_map(build).min_by_key(Self::columns)
+    }
+
+    /// Whether this geometry is wide enough for such a load.
+    pub fn holds(&self, mean: f64, band_lanes: usize, lanes: usize) -> bool {
+        let (load, length) = (Load::new(self.arity, mean, band_lanes, lanes), f64::from(self.segment_length));
+        if self.segments == self.arity as u32 {
+            length >= load.plain_length()
+        } else {
+            length >= 16.0 && f64::from(self.segments) >= load.segments(length)
+        }
+    }
+}
+
+struct Load {
+    arity: Arity,
+    /// Chunks in the fullest lane.
+    fullest: f64,
+    /// Two chunks at the same columns never peel. With this many choices of columns, a band has such a pair about one
+    /// time in five.
+    choices: f64,
+}
+
+impl Load {
+    fn new(arity: Arity, mean: f64, band_lanes: usize, lanes: usize) -> Self {
+        let fullest = mean + (2.0 * mean * libm::log(lanes as f64)).sqrt();
+        Self { arity, fullest, choices: 2.5 * band_lanes as f64 * mean * mean }
+    }
+
+    /// The length that segments need if there are only `arity` of them.
+    fn plain_length(&self) -> f64 {
+        let (rule, k) = (Rule::of(self.arity), f64::from(self.arity as u8));
+        let length = (rule.plain_columns * self.fullest + rule.plain_slack * self.fullest.sqrt()) / k;
+        (length.max(libm::pow(self.choices, 1.0 / k)).max(1.0) / 4.0).ceil() * 4.0
+    }
+
+    /// The number of segments needed if they have this length, at least 16.
+    fn segments(&self, length: f64) -> f64 {
+        let rule = Rule::of(self.arity);
+        let for_load = self.fullest / (rule.threshold - rule.length_loss / length.sqrt()) / length;
+        let for_pairs = self.choices / (0..self.arity as u8).fold(1.0, |power, _| power * length);
+        f64::from(self.arity as u8) - 1.0 + for_load.max(for_pairs).max(1.0).ceil()
     }
 }
 

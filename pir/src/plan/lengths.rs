@@ -19,9 +19,20 @@ pub struct Class {
 pub struct Lengths(BTreeMap<u32, Class>);
 
 impl Lengths {
-    /// Counts one record.
-    pub fn count(&mut self, length: u32) {
-        self.add(Class { longest: length, count: 1, bytes: length.into() });
+    /// The histogram of these lengths.
+    pub fn of(lengths: impl IntoIterator<Item = u32>) -> Self {
+        // Most records are short, and counting those in an array is many times as fast as in the tree.
+        let (mut all, mut short) = (Self::default(), [0u64; 2048]);
+        for length in lengths {
+            match short.get_mut(length as usize) {
+                Some(count) => *count += 1,
+                None => all.add(Class { longest: length, count: 1, bytes: length.into() }),
+            }
+        }
+        for (longest, count) in (0..).zip(short).filter(|(_, count)| *count > 0) {
+            all.add(Class { longest, count, bytes: count * u64::from(longest) });
+        }
+        all
     }
 
     /// Counts a class of another histogram.

@@ -1,10 +1,12 @@
 //! The planner: from the records' lengths to the table's shape.
 
+mod layer;
 mod lengths;
 mod search;
 
 use std::ops::Range;
 
+pub use layer::{LAYER_TRIES, MAX_LAYERS, layers_to_keep};
 pub use lengths::{Class, Lengths};
 
 use crate::band::Band;
@@ -74,7 +76,7 @@ pub struct Plan {
     pub lane_width: u32,
     /// Lanes in a band.
     pub band_lanes: u32,
-    /// The number of bands.
+    /// The number of bands, which is 0 for a layer that is all spill.
     pub bands: u32,
     /// The number of shards.
     pub shards: u32,

@@ -8,19 +8,21 @@ use crate::{MAX_COLUMNS, MAX_ROWS, record, simple, spill};
 /// A record may spill if it is longer than this, or among the longest hundredth.
 const ORDINARY_LENGTH: u32 = 4096;
 
+/// Every chunk costs the build some time, so a plan with lanes of width w counts as dearer by this over w.
+pub(super) const NARROW_LANE_COST: f64 = 0.08;
+
 /// Bytes of traffic for each thing that a plan has.
 struct Prices {
     column: f64,
     row: f64,
     spill_byte: f64,
-    /// Every chunk costs the build some time, so a plan with lanes of width w counts as `1 + narrow / w` times dearer.
     narrow: f64,
 }
 
 pub(super) fn cheapest(lengths: &Lengths, goals: &Goals) -> Option<Plan> {
     let download = 1.0 / goals.lookups.max(1) as f64;
     let row = simple::ANSWER_BITS as f64 / 8.0 + simple::HINT_ROW_BYTES as f64 * download;
-    search(lengths, goals, &Prices { column: 4.0, row, spill_byte: download, narrow: 0.08 })
+    search(lengths, goals, &Prices { column: 4.0, row, spill_byte: download, narrow: NARROW_LANE_COST })
 }
 
 pub(super) fn smallest_hint(lengths: &Lengths, goals: &Goals) -> Option<Plan> {

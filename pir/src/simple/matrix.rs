@@ -32,4 +32,8 @@ impl Factor for PublicMatrix {
         stream.fill_bytes(bytemuck::cast_slice_mut(rows));
         rows.iter_mut().for_each(|number| *number = u32::from_le(*number));
     }
+
+    fn chacha12_key(&self) -> Option<[u8; 32]> {
+        Some(self.key.0)
+    }
 }

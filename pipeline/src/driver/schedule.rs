@@ -2,11 +2,14 @@
 
 use std::time::Instant;
 
-use crate::stages::{self, Task};
-use crate::{Error, Progress, Runner, Stage, StageReport, Tasks};
+use sotto_schemas::Object;
 
-pub(crate) struct Schedule<'a> {
-    pub runner: &'a dyn Runner,
+use crate::stages::hint::Hint;
+use crate::stages::{self, Task};
+use crate::{Done, Error, Progress, Runner, Stage, StageReport, Tasks};
+
+pub(super) struct Schedule<'a> {
+    runner: &'a dyn Runner,
     progress: &'a dyn Progress,
     pub reports: Vec<StageReport>,
 }
@@ -17,6 +20,19 @@ impl<'a> Schedule<'a> {
     }
 
     pub fn run<T: Task>(&mut self, tasks: impl IntoIterator<Item = T>) -> Result<Vec<T::Output>, Error> {
+        self.run_with(tasks, |runner, tasks, done| runner.run(tasks, done))
+    }
+
+    /// Runs each hint task in turn on all workers, with its columns split among them.
+    pub fn run_split(&mut self, tasks: impl IntoIterator<Item = Hint>) -> Result<Vec<Vec<Object>>, Error> {
+        self.run_with(tasks, |runner, tasks, done| runner.run_split(tasks, done))
+    }
+
+    fn run_with<T: Task>(
+        &mut self,
+        tasks: impl IntoIterator<Item = T>,
+        run: impl FnOnce(&dyn Runner, &Tasks, Done<'_>) -> Result<Vec<String>, Error>,
+    ) -> Result<Vec<T::Output>, Error> {
         let start = Instant::now();
         let mut described = Tasks { stage: T::STAGE, tasks: Vec::new(), memory: 0 };
         for task in tasks {
@@ -24,9 +40,8 @@ impl<'a> Schedule<'a> {
             described.tasks.push(stages::describe(&task)?);
         }
         self.progress.begin(T::STAGE, described.tasks.len());
-        let outputs = self.runner.run(&described, &|| self.progress.advance())?;
-        let outputs =
-            outputs.iter().map(|output| serde_json::from_str(output)).collect::<Result<Vec<T::Output>, _>>()?;
+        let outputs = run(self.runner, &described, &|| self.progress.advance())?;
+        let outputs = outputs.into_iter().map(|output| serde_json::from_str(&output)).collect::<Result<Vec<T::Output>, _>>()?;
         self.end(T::STAGE, outputs.len(), start, outputs.iter().map(T::written).sum());
         Ok(outputs)
     }

@@ -1,0 +1,20 @@
+//! `sotto selftest`.
+
+use sotto_kernels::gpu::Device;
+use sotto_pipeline::selftest;
+
+use crate::{output, parse};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// `cuda` tests every GPU and NCCL as well as the CPU; `auto` does so if there is a GPU
+    #[arg(long, default_value = "auto", value_parser = parse::device())]
+    device: Device,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let say = |line: &str| drop(output::result(format!("{line}\n")));
+    let gpu = args.device.gpu(|error| output::note(format_args!("leaving out the GPU, since {error}")))?;
+    selftest::cpu(&say)?;
+    if gpu.is_some() { Ok(selftest::cuda(&say)?) } else { output::result("no GPU was tested\n") }
+}

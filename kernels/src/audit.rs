@@ -1,0 +1,58 @@
+//! Freivalds' test: checking a product at a small part of its cost, since `(table × right) × R = table × (right × R)`.
+//!
+//! R has 8 vectors of random 16-bit numbers. Modulo 2^32 an error in the top bit alone is the hardest to see, and the
+//! first vector is all odd for its sake: one wrong number in a row is always caught. Several in a row pass with
+//! probability at most 2^-7, if each is wrong only in its top bit, and about 2^-120 for ordinary errors.
+
+use std::ops::Range;
+
+use crate::{Factor, Kernel, Product, Table, Vectors, parallel};
+
+const VECTORS: usize = 8;
+/// Rows of the right-hand matrix in one thread's piece of work.
+const TASK_ROWS: usize = 64;
+
+/// The random vectors of one test.
+pub struct Audit {
+    kernel: Kernel,
+    vectors: Vec<Vec<i16>>,
+}
+
+impl Audit {
+    /// A test for products of this width. `fill` gives random bytes that the product doesn't depend on.
+    pub fn new(kernel: Kernel, width: usize, mut fill: impl FnMut(&mut [u8])) -> Self {
+        let vector = |index| {
+            let mut bytes = vec![[0; 2]; width];
+            fill(bytes.as_flattened_mut());
+            bytes.into_iter().map(|bytes| i16::from_le_bytes(bytes) | i16::from(index == 0)).collect()
+        };
+        Self { kernel, vectors: (0..VECTORS).map(vector).collect() }
+    }
+
+    /// What [`Audit::accepts`] needs for each table, computed on the CPU. Those of ranges of columns add up.
+    pub fn witness(&self, tables: &[Table<'_>], columns: Range<usize>, right: &dyn Factor) -> Product {
+        let mut folded = vec![[0; VECTORS]; columns.end];
+        parallel::for_each(folded[columns.clone()].chunks_mut(TASK_ROWS).enumerate(), |(task, folded)| {
+            let mut rows = vec![0; folded.len() * right.width()];
+            right.fill(columns.start + task * TASK_ROWS, &mut rows);
+            rows.chunks_exact(right.width()).zip(folded).for_each(|(row, folded)| *folded = self.fold(row));
+        });
+        let vectors: Vec<Vec<u32>> = (0..VECTORS).map(|index| folded.iter().map(|row| row[index]).collect()).collect();
+        self.kernel.multiply(tables, columns, &Vectors(&vectors))
+    }
+
+    /// Whether `sums`, row by row, is the product that `witness` was made for.
+    pub fn accepts(&self, sums: &[u32], witness: &[u32]) -> bool {
+        let width = self.vectors[0].len();
+        sums.len() * VECTORS == witness.len() * width
+            && sums.chunks(width).zip(witness.chunks(VECTORS)).all(|(row, witness)| self.fold(row) == witness)
+    }
+
+    fn fold(&self, row: &[u32]) -> [u32; VECTORS] {
+        let mut dots = [0; VECTORS];
+        for (dot, vector) in dots.chunks_mut(1).zip(&self.vectors) {
+            self.kernel.add_dots_u32(row, vector, dot);
+        }
+        dots
+    }
+}

@@ -1,0 +1,111 @@
+// All that a product needs on the device besides the int8 matrix product, which is cuBLAS's.
+//
+// cuBLAS wants both sides signed, with the inner dimension contiguous. So a table's rows are taken out of their panels,
+// and each vector becomes four rows of signed byte limbs. Every row has `stride` bytes: the slice's columns, and zeros.
+//
+// No thread shares memory with another or waits for one, so a loop over threads runs this file on a CPU.
+
+typedef unsigned int u32;
+typedef unsigned long long u64;
+
+// The same as `Arguments` in backend.rs.
+struct Arguments {
+    const u32* from;
+    u32* to;
+    u64 threads;
+    u64 first_column;
+    u32 columns;
+    u32 stride;
+    u32 width;
+    u32 add;
+    u32 key[8];
+};
+
+__device__ __forceinline__ u64 thread_number() { return (u64)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// A thread for each four bytes of a row. `from` holds panels of `columns` columns.
+extern "C" __global__ void unpanel(Arguments a) {
+    u64 thread = thread_number();
+    if (thread >= a.threads) return;
+    u64 row = thread / (a.stride / 4), group = thread % (a.stride / 4), groups = a.columns / 4;
+    a.to[thread] = group < groups ? a.from[(row / 16 * groups + group) * 16 + row % 16] : 0;
+}
+
+// Writes the limbs of one vector's numbers for one group of four columns.
+__device__ __forceinline__ void store_limbs(u32* to, u64 words, u64 vector, u64 group, u32 a, u32 b, u32 c, u32 d) {
+    // The bytes of x + 0x80808080, each less 128, are digits in -128..128 that add up to x.
+    const u32 bias = 0x80808080u;
+    a = (a + bias) ^ bias, b = (b + bias) ^ bias, c = (c + bias) ^ bias, d = (d + bias) ^ bias;
+#pragma unroll
+    for (u32 limb = 0; limb < 4; limb++) {
+        u32 shift = 8 * limb;
+        to[(4 * vector + limb) * words + group] =
+            (a >> shift & 255) | (b >> shift & 255) << 8 | (c >> shift & 255) << 16 | (d >> shift & 255) << 24;
+    }
+}
+
+// A thread for each vector and group. `from` holds `width` numbers for each column. Vectors past those are zero.
+extern "C" __global__ void split(Arguments a) {
+    u64 thread = thread_number();
+    if (thread >= a.threads) return;
+    u64 words = a.stride / 4, vector = thread / words, group = thread % words;
+    u32 numbers[4] = {0, 0, 0, 0};
+    if (vector < a.width && 4 * group < a.columns) {
+#pragma unroll
+        for (u32 column = 0; column < 4; column++) numbers[column] = a.from[(4 * group + column) * a.width + vector];
+    }
+    store_limbs(a.to, words, vector, group, numbers[0], numbers[1], numbers[2], numbers[3]);
+}
+
+__device__ __forceinline__ u32 rotate(u32 word, u32 bits) { return word << bits | word >> (32 - bits); }
+
+__device__ __forceinline__ void quarter_round(u32& a, u32& b, u32& c, u32& d) {
+    a += b, d = rotate(d ^ a, 16);
+    c += d, b = rotate(b ^ c, 12);
+    a += b, d = rotate(d ^ a, 8);
+    c += d, b = rotate(b ^ c, 7);
+}
+
+// One block of ChaCha12, with a 64-bit counter and a zero nonce. Tests compare it with the `chacha20` crate.
+__device__ __forceinline__ void chacha12(const Arguments& a, u64 counter, u32 (&x)[16]) {
+    const u32 start[16] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, a.key[0],     a.key[1],
+                           a.key[2],   a.key[3],   a.key[4],   a.key[5],   a.key[6],     a.key[7],
+                           (u32)counter, (u32)(counter >> 32), 0, 0};
+#pragma unroll
+    for (u32 i = 0; i < 16; i++) x[i] = start[i];
+    for (u32 round = 0; round < 12; round += 2) {
+#pragma unroll
+        for (u32 i = 0; i < 4; i++) quarter_round(x[i], x[4 + i], x[8 + i], x[12 + i]);
+#pragma unroll
+        for (u32 i = 0; i < 4; i++) quarter_round(x[i], x[4 + (i + 1) % 4], x[8 + (i + 2) % 4], x[12 + (i + 3) % 4]);
+    }
+#pragma unroll
+    for (u32 i = 0; i < 16; i++) x[i] += start[i];
+}
+
+// As `split`, for numbers that are the stream of `key`. A thread for each 16 vectors and group.
+extern "C" __global__ void expand(Arguments a) {
+    u64 thread = thread_number();
+    if (thread >= a.threads) return;
+    u64 words = a.stride / 4, block = thread / words, group = thread % words;
+    u32 numbers[4][16] = {};
+    if (4 * group < a.columns) {
+#pragma unroll
+        for (u32 column = 0; column < 4; column++) {
+            chacha12(a, (a.first_column + 4 * group + column) * (a.width / 16) + block, numbers[column]);
+        }
+    }
+#pragma unroll
+    for (u32 i = 0; i < 16; i++) {
+        store_limbs(a.to, words, 16 * block + i, group, numbers[0][i], numbers[1][i], numbers[2][i], numbers[3][i]);
+    }
+}
+
+// A thread for each row and vector. `from` holds `stride` limb sums for each row.
+extern "C" __global__ void recombine(Arguments a) {
+    u64 thread = thread_number();
+    if (thread >= a.threads) return;
+    const u32* limbs = a.from + thread / a.width * a.stride + thread % a.width * 4;
+    u32 sum = limbs[0] + (limbs[1] << 8) + (limbs[2] << 16) + (limbs[3] << 24);
+    a.to[thread] = a.add ? a.to[thread] + sum : sum;
+}

@@ -1,0 +1,21 @@
+"""The `sotto` command."""
+
+import signal
+import sys
+from contextlib import closing
+
+from . import _cuda, _native
+from ._host import Host
+
+
+def main() -> None:
+    # Python's handler would wait for the command to return. A build that is killed goes on where it was when run again.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _cuda.load_libraries()
+    with closing(Host()) as host:
+        status = _native.main(sys.argv, host)
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()

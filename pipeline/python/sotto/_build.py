@@ -1,0 +1,118 @@
+"""`sotto.build`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, TypedDict, cast
+
+from . import _cuda, _native
+from ._host import Host
+
+if TYPE_CHECKING:
+    import pyarrow
+    import pyarrow.dataset
+    import ray.data
+
+Location = str | os.PathLike[str]
+
+
+class StageReport(TypedDict):
+    stage: str
+    tasks: int
+    seconds: float
+    bytes: int
+
+
+class Report(TypedDict):
+    """What `sotto build --json` prints. Later releases may add to it."""
+
+    version: int
+    published: bool
+    change: Literal["base", "layer", "none"]
+    reason: str
+    keys: int
+    added: int
+    changed: int
+    deleted: int
+    layers: int
+    snapshot: str | None
+    table_bytes: int
+    hint_bytes: int
+    new_hint_bytes: int
+    query_bytes: int
+    answer_bytes: int
+    source_rows: int
+    null_keys: int
+    duplicates: int
+    device: Literal["cpu", "cuda"]
+    reused_shards: int
+    seconds: float
+    stages: list[StageReport]
+
+
+def build(
+    source: Location | Sequence[Location] | pyarrow.Table | pyarrow.dataset.Dataset | ray.data.Dataset,
+    *,
+    key: str | Sequence[str],
+    to: Location,
+    value: str | Sequence[str] | None = None,
+    snapshot: int | str | None = None,
+    delimiter: str | None = None,
+    columns: Sequence[str] | None = None,
+    changes: bool = False,
+    deleted: str | None = None,
+    key_format: Literal["exact", "lowercase", "hex"] | None = None,
+    on_duplicate: Literal["error", "first", "last"] | None = None,
+    order_by: str | None = None,
+    on_null_key: Literal["error", "skip"] | None = None,
+    allow_empty: bool = False,
+    max_shrink: str | None = None,
+    reconfigure: bool = False,
+    if_version: int | None = None,
+    sign_key: Location | None = None,
+    scheme: str | None = None,
+    layout: Literal["balanced", "frodo"] | None = None,
+    arity: Literal[3, 4] | None = None,
+    lookups: int | None = None,
+    max_hint: int | str | None = None,
+    seed: str | bytes | None = None,
+    full: bool = False,
+    ray: str | None = None,
+    device: Literal["auto", "cpu", "cuda"] | None = None,
+    split: Literal["auto", "rows", "columns"] | None = None,
+    threads: int | None = None,
+    memory: int | str | None = None,
+    dry_run: bool = False,
+    progress: bool = True,
+) -> Report:
+    """Builds a version from `source` and publishes it to the store `to`.
+
+    The source is one or more paths, patterns or URLs, a pyarrow table or dataset (or anything that gives an Arrow
+    stream), or a Ray Dataset. Each option is the flag of `sotto build` with that name and default. `progress` shows the
+    stages on standard error. A process that is already connected to Ray stays so, and `ray="auto"` uses that cluster.
+
+    Raises `InputError`, `ClusterError` or another `BuildError`. Ctrl-C ends the build after its running tasks.
+    """
+    options = {name: given for name, given in locals().items() if name not in ("source", "progress")}
+    flags = [flag for name, given in options.items() for flag in _flags(name, given)]
+    if isinstance(source, str | os.PathLike):
+        locations, held = [os.fspath(source)], None
+    elif isinstance(source, Sequence):
+        locations, held = [os.fspath(location) for location in source], None
+    else:
+        locations, held = ["memory://"], source
+    _cuda.load_libraries()
+    host = Host(held)
+    return cast(Report, json.loads(_native.build([*flags, "--", *locations], host, progress)))
+
+
+def _flags(name: str, given: object) -> list[str]:
+    flag = "--" + name.replace("_", "-")
+    if given is None or isinstance(given, bool):
+        return [flag] if given else []
+    if isinstance(given, bytes):
+        return [f"{flag}={given.hex()}"]
+    items = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    return [f"{flag}={os.fspath(item) if isinstance(item, os.PathLike) else item}" for item in items]

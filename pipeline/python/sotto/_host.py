@@ -1,0 +1,44 @@
+"""What the Rust driver asks of Python: a Ray runner, and tables that only Python libraries read."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from .errors import InputError
+
+if TYPE_CHECKING:
+    from ._ray.runner import RayRunner
+
+
+def require(module: str, extra: str, problem: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f'{problem}\n  help: install Sotto with that extra: pip install ".[{extra}]"')
+
+
+class Host:
+    def __init__(self, held: object = None) -> None:
+        """`held` is the table that the source `memory://` stands for."""
+        self._held = held
+        self._stack = ExitStack()
+
+    def ray(self, address: str, cpus: int | None) -> RayRunner:
+        require("ray", "ray", "--ray needs Ray, which isn't installed")
+        from ._ray.cluster import connected
+
+        self._stack.enter_context(connected(address, cpus))
+        # Only now, since Ray reads some of its settings when it is imported.
+        from ._ray.runner import RayRunner
+
+        return RayRunner(cpus)
+
+    def stage(self, description: str) -> str | None:
+        """Stages the rows of a table, and returns its snapshot."""
+        from ._tables import Import
+
+        return Import(**json.loads(description)).stage(self._held)
+
+    def close(self) -> None:
+        self._stack.close()

@@ -1,0 +1,1 @@
+"""Running the stages on Ray. Importing this package doesn't import Ray."""

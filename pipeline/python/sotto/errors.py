@@ -1,0 +1,13 @@
+"""What a build raises. Each message names the cause and the way out."""
+
+
+class BuildError(Exception):
+    """The build failed, and the store serves what it served before."""
+
+
+class InputError(BuildError):
+    """The source, the options or a guard stopped the build. Trying again won't help."""
+
+
+class ClusterError(BuildError):
+    """Ray failed. Run again, the build goes on from its finished shards."""
