@@ -2,37 +2,61 @@
 PYTHON ?= python3
 VENV := .work/venv
 BIN := $(VENV)/bin
+DEVELOP := VIRTUAL_ENV=$(CURDIR)/$(VENV) $(BIN)/maturin develop --quiet
+WASM := wasm32-unknown-unknown
 
-.PHONY: release demo test test-cross lint bench
+.PHONY: release demo web web-demo test test-cross fuzz lint bench
 
 release:
 	cargo build --locked --release
 
-demo: release $(VENV)/demo.installed
-	$(BIN)/python examples/demo.py target/release/sotto
+demo: $(VENV)/demo.installed
+	$(DEVELOP) --release
+	$(BIN)/python examples/demo.py $(BIN)/sotto
 
+# The npm package. It takes Node.js too.
+web: client/web/node_modules
+	infra/cross-cargo $(WASM) build --locked --profile wasm --package sotto-client-wasm
+	cargo run --locked --quiet --package sotto-client-wasm --example bindgen -- \
+		target/cross/$(WASM)/wasm/sotto_client_wasm.wasm client/web/wasm/pkg
+	npm --prefix client/web run --silent build
+
+web-demo: release web $(VENV)/demo.installed
+	$(BIN)/python examples/web_demo.py target/release/sotto
+
+# Tests that need MinIO, nginx, grpcurl, Chromium or `make web` skip, saying so, where those are missing.
 test: $(VENV)/dev.installed
-	cargo test --locked --workspace
+	LD_LIBRARY_PATH=$$(echo $(CURDIR)/$(VENV)/lib/python*/site-packages/nvidia/cu13/lib):$$LD_LIBRARY_PATH \
+		cargo test --locked --workspace -- $$([ "$$(uname)" = Linux ] && echo --include-ignored)
 	$(BIN)/pytest
 
-# NEON under qemu, and the mathematics for wasm. Needs qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
+# NEON under qemu. Needs qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
 test-cross:
 	SOTTO_KERNEL=neon infra/cross-cargo aarch64-unknown-linux-gnu test --locked --package sotto-kernels --lib
-	infra/cross-cargo wasm32-unknown-unknown check --locked --package sotto-pir
+
+# `make fuzz RUNS=100000000 SECONDS_EACH=3600` for a long run.
+RUNS ?= 200000
+fuzz:
+	tests/fuzz/run $(RUNS)
 
 lint: $(VENV)/dev.installed
 	cargo fmt --all --check
-	rustfmt --edition 2024 --check benches/peer/src/main.rs
+	rustfmt --edition 2024 --check benches/peer/src/main.rs tests/fuzz/fuzz_targets/*.rs
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
 # `make bench ONLY="wide peer"` runs some of them.
-bench: $(VENV)/dev.installed
+bench: web $(VENV)/dev.installed
 	cargo build --locked --release --package sotto-cli --package sotto-benches
 	cargo build --locked --release --manifest-path benches/peer/Cargo.toml
+	$(DEVELOP) --release
 	$(BIN)/python benches/run.py $(ONLY)
+
+client/web/node_modules: client/web/package-lock.json
+	npm --prefix client/web ci --silent
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -49,9 +49,40 @@ def random_table(count: int, value_bytes: int) -> Path:
     return kept(f"{count}x{value_bytes}.parquet", write)
 
 
-def first_row(source: Path) -> tuple[bytes, bytes]:
-    row = next(pq.ParquetFile(source).iter_batches(1)).to_pylist()[0]
-    return row["key"], row["value"]
+def small_files(count: int, value_bytes: int, files: int) -> Path:
+    """The same rows as `random_table`, in a folder of many files."""
+
+    def write(path: Path) -> None:
+        path.mkdir(exist_ok=True)
+        rows = pa.concat_tables(random_rows(count, value_bytes))
+        for file in range(files):
+            start, end = count * file // files, count * (file + 1) // files
+            pq.write_table(rows.slice(start, end - start), path / f"{file:05}.parquet")
+
+    return kept(f"{count}x{value_bytes}-in-{files}", write)
+
+
+def changes(keys: pa.ChunkedArray, count: int, day: int) -> tuple[list[int], pa.Table]:
+    """Some of Wide's rows with new values, and their numbers."""
+    rows = random.Random(day).sample(range(len(keys)), count)
+    return rows, next(random_rows(count, 1024, seed=day)).set_column(0, "key", keys.take(rows))
+
+
+def changed_table(count: int) -> Path:
+    """Wide with the changes of day 1."""
+
+    def write(path: Path) -> None:
+        table = pq.read_table(random_table(count, 1024))
+        rows, new = changes(table["key"], count // 100, day=1)
+        replaced = {row: count + place for place, row in enumerate(rows)}
+        table = pa.concat_tables([table, new]).take([replaced.get(row, row) for row in range(count)])
+        pq.write_table(table, path, row_group_size=1 << 17)
+
+    return kept(f"{count}x1024-changed.parquet", write)
+
+
+def first_rows(source: Path, count: int) -> dict[bytes, bytes]:
+    return {row["key"]: row["value"] for row in next(pq.ParquetFile(source).iter_batches(count)).to_pylist()}
 
 
 def flat(source: Path) -> Path:

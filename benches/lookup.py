@@ -30,7 +30,7 @@ def wide(keys: int) -> Iterator[Figure]:
             detail = f"{hint / 1e9:.0f} and {peak / 1e9:.0f} billion byte products a second"
             yield Figure("Hint product / int8 peak, 1 thread", 100 * hint / peak, "%", at_least=65, detail=detail)
 
-        key, value = datasets.first_row(source)
+        [(key, value)] = datasets.first_rows(source, 1).items()
         with serving(store) as (server, daemon):
             gets = [run([SOTTO, "get", "--hex", key.hex(), "--server", server, "--cache", cache]) for _ in range(2)]
         assert all(get.output == value + b"\n" for get in gets)

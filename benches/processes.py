@@ -1,9 +1,12 @@
 """Running the product's commands, and watching their time and memory. Memory is read from Linux's /proc."""
 
+import functools
+import itertools
 import json
 import os
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -12,36 +15,51 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from datasets import ROOT, WORK
+import psutil
+from datasets import ROOT, WORK, random_table
 
 SOTTO = ROOT / "target" / "release" / "sotto"
+PACKAGED = Path(sys.executable).with_name("sotto")
 CORES = os.cpu_count() or 1
 MIB = 1 << 20
 
 Argument = str | int | Path
 
 
+def held(pid: int) -> int:
+    """A process's memory, not counting mapped files."""
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) * 1024
+    return 0
+
+
 class Watch:
-    """The most memory that a process has held, not counting mapped files, sampled every 5 ms."""
+    """The most memory that a process has held, sampled every 10 ms, and with all its children every half second."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
-        self.peak = 0
-        self._process = process
-        threading.Thread(target=self._sample, daemon=True).start()
+        self.peak = self.family_peak = 0
+        self.process = psutil.Process(process.pid)
+        threading.Thread(target=self._sample, args=[process], daemon=True).start()
 
-    def _sample(self) -> None:
-        while self._process.returncode is None:
-            with suppress(OSError, IndexError):
-                status = Path(f"/proc/{self._process.pid}/status").read_text()
-                self.peak = max(self.peak, int(status.split("RssAnon:")[1].split()[0]) * 1024)
-            time.sleep(0.005)
+    def _sample(self, process: subprocess.Popen[bytes]) -> None:
+        for tick in itertools.takewhile(lambda _: process.returncode is None, itertools.count()):
+            self.peak = max(self.peak, own := held(process.pid))
+            with suppress(psutil.Error):
+                children = self.process.children(recursive=True) if tick % 50 == 49 else []
+                self.family_peak = max(self.family_peak, own + sum(held(child.pid) for child in children))
+            time.sleep(0.01)
+
+    def cpu_seconds(self) -> float:
+        return float(sum(self.process.cpu_times()[:2]))
 
 
 @dataclass
 class Run:
     output: bytes
+    errors: str
     seconds: float
     memory: int
+    family_memory: int
 
     @property
     def json(self) -> Any:
@@ -50,12 +68,12 @@ class Run:
 
 def run(command: Sequence[Argument], **environment: str) -> Run:
     start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, env=os.environ | environment)
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | environment)
     watch = Watch(process)
-    output = process.communicate()[0]
+    output, errors = process.communicate()
     if process.returncode != 0:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Run(output, time.perf_counter() - start, watch.peak)
+        raise RuntimeError(f"{process.args!r} failed:\n{errors.decode()}")
+    return Run(output, errors.decode(), time.perf_counter() - start, watch.peak, watch.family_peak)
 
 
 @contextmanager
@@ -73,6 +91,23 @@ def build(source: Path, store: Path, *flags: Argument, key: str = "key", sotto: 
     return run([sotto, "build", source, "--key", key, "--to", store, "--json", *flags])
 
 
+@functools.cache
+def wide_store(keys: int) -> Path:
+    """Wide, built once for all the benchmarks that only read it. `run.py` removes it."""
+    shutil.rmtree(store := WORK / "scratch" / "shared", ignore_errors=True)
+    build(random_table(keys, 1024), store)
+    return store
+
+
+@contextmanager
+def copy_of(store: Path) -> Iterator[Path]:
+    """A store that can be built on. Objects never change, so the copy is made of links."""
+    with scratch("copy") as copy:
+        shutil.copytree(store, copy, copy_function=os.link)
+        yield copy
+
+
+@functools.cache
 def inside(store: Path, threads: int) -> Any:
     """The figures of `sotto-bench`."""
     return run([SOTTO.with_name("sotto-bench"), store, threads]).json
@@ -80,7 +115,7 @@ def inside(store: Path, threads: int) -> Any:
 
 @contextmanager
 def serving(store: Path, *flags: Argument) -> Iterator[tuple[str, Watch]]:
-    command = [SOTTO, "serve", store, "--listen", "127.0.0.1:0", *flags]
+    command = [SOTTO, "serve", store, "--listen", "127.0.0.1:0", "--log-level", "warn", *flags]
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as daemon:
         try:
             watch = Watch(daemon)

@@ -1,9 +1,14 @@
 """Runs the benchmarks named, or all, and prints one table. `make bench` builds what they need."""
 
 import argparse
+import shutil
 from collections.abc import Callable, Iterator
 
+import building
+import clients
 import lookup
+import serving
+from datasets import WORK
 from figures import Figure
 
 BENCHMARKS: dict[str, Callable[[int], Iterator[Figure]]] = {
@@ -11,6 +16,15 @@ BENCHMARKS: dict[str, Callable[[int], Iterator[Figure]]] = {
     "frodo": lookup.frodo,
     "codes": lookup.codes,
     "peer": lookup.peer,
+    "ray": building.on_ray,
+    "large": building.large,
+    "files": building.small_files,
+    "narrow": building.narrow,
+    "updates": building.updates,
+    "daemon": serving.throughput,
+    "swaps": serving.swaps,
+    "clients": clients.native,
+    "browser": clients.browser,
 }
 
 
@@ -21,8 +35,13 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark {', '.join(unknown)}")
-    rows = [figure.row() for name in arguments.names or BENCHMARKS for figure in BENCHMARKS[name](arguments.keys)]
-    print("| Figure | Measured | Target | Detail |", "|---|---|---|---|", *rows, sep="\n")
+    print("| Figure | Measured | Target | Detail |", "|---|---|---|---|", sep="\n")
+    try:
+        for name in arguments.names or BENCHMARKS:
+            for figure in BENCHMARKS[name](arguments.keys):
+                print(figure.row(), flush=True)
+    finally:
+        shutil.rmtree(WORK / "scratch", ignore_errors=True)
 
 
 if __name__ == "__main__":

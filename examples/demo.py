@@ -1,4 +1,4 @@
-"""Builds the diagnosis codes, serves them, looks some up, and shows what the server saw: `demo.py PATH_OF_SOTTO`."""
+"""Builds the diagnosis codes, serves them, looks some up, and shows what the server saw: `demo.py SOTTO...`."""
 
 import contextlib
 import json
@@ -52,27 +52,27 @@ def show(command: str) -> list[str]:
     return command.split()
 
 
-def demo(sotto: Path, folder: Path) -> None:
+def demo(sotto: list[str], folder: Path) -> None:
     write_codes(folder / "codes.parquet")
     subprocess.run(
-        [sotto, *show("build codes.parquet --key code --value description --to ./store")], cwd=folder, check=True
+        [*sotto, *show("build codes.parquet --key code --value description --to ./store --ray local")], cwd=folder, check=True
     )
 
-    serve = [str(sotto), *show("serve ./store --listen 127.0.0.1:0")]
+    serve = [*sotto, *show("serve ./store --listen 127.0.0.1:0")]
     with subprocess.Popen(serve, cwd=folder, stdout=subprocess.PIPE, text=True) as daemon:
         try:
             assert daemon.stdout is not None
             print(listening := daemon.stdout.readline(), end="")
             port = int(listening.rsplit(":", 1)[1])
             subprocess.run(
-                [sotto, *show(f"get E11.9 --server http://127.0.0.1:{port} --cache hints")], cwd=folder, check=True
+                [*sotto, *show(f"get E11.9 --server http://127.0.0.1:{port} --cache hints")], cwd=folder, check=True
             )
 
             print("\nFour more lookups, with a tap on the wire:\n")
             print(f"  {'key':8} {'the client got':48} the server got")
             for key in ["E11.9", "E11.9", "W61.62XA", "NOPE"]:
                 tap = Wiretap(port)
-                get = [str(sotto), "get", key, "--server", tap.url, "--cache", "hints", "--json"]
+                get = [*sotto, "get", key, "--server", tap.url, "--cache", "hints", "--json"]
                 value = json.loads(subprocess.run(get, cwd=folder, stdout=subprocess.PIPE).stdout).get(
                     "value", "(not found)"
                 )
@@ -85,4 +85,4 @@ def demo(sotto: Path, folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        demo(Path(sys.argv[1]).resolve(), Path(temporary))
+        demo([str(Path(sys.argv[1]).absolute()), *sys.argv[2:]], Path(temporary))

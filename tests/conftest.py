@@ -1,14 +1,12 @@
-import contextlib
-import json
 import os
+import shutil
 import subprocess
+import sys
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-
-ROOT = Path(__file__).resolve().parent.parent
+from support.command import Sotto
+from support.servers import ROOT, Minio
 
 
 @pytest.fixture(scope="session")
@@ -20,83 +18,38 @@ def binary():
     return ROOT / "target" / "debug" / "sotto"
 
 
-class Sotto:
-    """The command, run in a test's own folder."""
-
-    def __init__(self, binary, folder):
-        self.binary, self.folder = binary, folder
-        # No test may pick up real credentials, or reach a cloud through a proxy.
-        foreign = ("AWS_", "GOOGLE_", "AZURE_", "RAY_")
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(foreign) and "proxy" not in k.lower()}
-        self.env = inherited | {"XDG_CACHE_HOME": str(folder / "cache")}
-
-    def start(self, *arguments, env=None, **options):
-        command = [self.binary, *(a if isinstance(a, bytes) else str(a) for a in arguments)]
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
-        return subprocess.Popen(command, cwd=self.folder, env=self.env | (env or {}), **options)
-
-    def run(self, *arguments, status=0, stdin=b"", env=None):
-        process = self.start(*arguments, env=env, stdin=subprocess.PIPE)
-        out, err = process.communicate(stdin)
-        err = err.decode(errors="replace")
-        assert "panicked" not in err and "Traceback" not in err, err
-        assert process.returncode in (status if isinstance(status, tuple) else (status,)), err
-        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
-
-    def fails(self, *arguments, **options):
-        """The error message of a command that must fail."""
-        result = self.run(*arguments, status=2, **options)
-        assert result.stdout == b""
-        return result.stderr[result.stderr.index("error:") :]
-
-    def write(self, name="data.parquet", options=None, **columns):
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        pq.write_table(pa.table(columns), self.folder / name, **(options or {}))
-        return name
-
-    def build(self, *arguments, key="k", to="store", **options):
-        return json.loads(self.run("build", *arguments, "--key", key, "--to", to, "--json", **options).stdout)
-
-    def refuses(self, *arguments, key="k", to="store", **options):
-        """The error message of a build that must fail and leave the store as it was."""
-        before = self.files(to)
-        message = self.fails("build", *arguments, "--key", key, "--to", to, **options)
-        assert self.files(to) == before
-        return message
-
-    def files(self, folder="store"):
-        root = self.folder / folder
-        return {str(path.relative_to(root)): path.stat().st_size for path in root.rglob("*") if path.is_file()}
-
-    def objects(self, folder="store"):
-        """The names, which are digests, of a store's shards and hints."""
-        return sorted(name for name in self.files(folder) if name.startswith(("public/hints", "private/shards")))
-
-    @contextlib.contextmanager
-    def serve(self, *arguments):
-        with (self.folder / "daemon.log").open("ab") as log:
-            daemon = self.start(
-                "serve", *(arguments or ["store"]), "--listen", "127.0.0.1:0", "--poll", "0.05", stderr=log
-            )
-        with daemon:
-            try:
-                line = daemon.stdout.readline().decode()
-                assert line.startswith("listening on 127.0.0.1:"), (self.folder / "daemon.log").read_text()
-                yield "http://" + line.split()[-1]
-            finally:
-                daemon.terminate()
-        assert daemon.returncode == 0
-
-    def get(self, server, *arguments, **options):
-        out = self.run("get", "--server", server, "--json", *arguments, status=(0, 1), **options).stdout
-        return [json.loads(line) for line in out.splitlines()]
-
-    def values(self, *arguments, store="store"):
-        """Each key's value through a daemon of its own, or False if it is absent."""
-        with self.serve(store) as server:
-            return [line.get("value", line.get("value_base64", False)) for line in self.get(server, *arguments)]
+@pytest.fixture(scope="session")
+def packages(binary, tmp_path_factory):
+    """A folder with both Python packages, around the libraries that were built with the binary."""
+    folder = tmp_path_factory.mktemp("packages")
+    for source in [ROOT / "pipeline/python/sotto", ROOT / "client/python/sotto_client"]:
+        shutil.copytree(source, folder / source.name, ignore=shutil.ignore_patterns("*.so"))
+        library = f"lib{source.name}_native.{'dylib' if sys.platform == 'darwin' else 'so'}"
+        shutil.copy(binary.with_name(library), folder / source.name / "_native.abi3.so")
+    sys.path.insert(0, str(folder))
+    return folder
 
 
 @pytest.fixture
 def sotto(binary, tmp_path):
-    return Sotto(binary, tmp_path)
+    return Sotto([binary], tmp_path)
+
+
+@pytest.fixture
+def packaged(packages, tmp_path):
+    """The Python package's command, in the same folder as `sotto`."""
+    return Sotto([sys.executable, "-m", "sotto"], tmp_path, PYTHONPATH=str(packages))
+
+
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(minio, sotto, packaged):
+    """The name of an empty bucket, which both commands can reach."""
+    for command in sotto, packaged:
+        command.env |= minio.env()
+    return minio.new_bucket()

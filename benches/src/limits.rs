@@ -74,7 +74,8 @@ pub fn peak(kernel: Kernel) -> Option<f64> {
                 #[cfg(target_arch = "aarch64")]
                 "neon" => spin!(
                     ROUNDS,
-                    "x9", "subs x9, x9, 1; b.ne 2b",
+                    "x9",
+                    "subs x9, x9, 1; b.ne 2b",
                     ".arch_extension dotprod",
                     r"sdot v\n\().4s, v0.16b, v1.16b"
                 ),

@@ -9,12 +9,13 @@ use std::time::Instant;
 
 use anyhow::Context;
 use bytes::Bytes;
+use rayon::prelude::*;
 use serde_json::{Value, json};
 use sotto_kernels::{Kernel, Table};
 use sotto_pir::KeyHash;
 use sotto_pir::simple::DIMENSION;
-use sotto_schemas::Version;
 use sotto_schemas::paths::Kind;
+use sotto_schemas::{Digest, Version};
 use sotto_store::{Cache, Store};
 
 /// A limit and what is measured against it take turns this often, so that both see the same noise.
@@ -37,7 +38,7 @@ fn measure(store: &Store, version: &Version) -> anyhow::Result<Value> {
     let kernel = Kernel::detect()?;
     let (mut objects, mut hints) = (Vec::new(), Vec::new());
     for shard in version.shards() {
-        objects.push(Cache::unnamed().fetch(store, Kind::Table, shard.table)?);
+        objects.push(Cache::unnamed().fetch(Some(store), Kind::Table, shard.table)?);
         hints.push(Bytes::copy_from_slice(&store.map(Kind::Hint, shard.hint)?));
     }
     let (tables, scheme) = (version.tables(&objects)?, version.scheme());
@@ -49,11 +50,13 @@ fn measure(store: &Store, version: &Version) -> anyhow::Result<Value> {
     }
     let queries: Vec<&[u8]> = queries.iter().map(Vec::as_slice).collect();
 
-    let mut times: [Vec<f64>; 7] = Default::default();
+    let mut times: [Vec<f64>; 9] = Default::default();
     for _ in 0..ROUNDS {
-        let [read, scan, batch, prepare, prepare_batch, aim, decode] = &mut times;
+        let [read, hash, scan, batch, full_batch, prepare, prepare_batch, aim, decode] = &mut times;
         timed(read, || limits::read(&objects));
+        timed(hash, || objects.par_iter().chain(&hints).with_max_len(1).map(|object| Digest::of(object)).max());
         timed(batch, || scheme.answer(kernel, &tables, &queries))?;
+        timed(full_batch, || scheme.answer(kernel, &tables, &queries.repeat(2)))?;
         timed(prepare_batch, || client.prepare(BATCH))?;
         let prepared = timed(prepare, || client.prepare(1))?.remove(0);
         let (query, pending) = timed(aim, || prepared.aim(&key))?;
@@ -63,12 +66,14 @@ fn measure(store: &Store, version: &Version) -> anyhow::Result<Value> {
             "an absent key was found"
         );
     }
-    let [read, scan, batch, prepare, prepare_batch, aim, decode] = times.map(median);
+    let [read, hash, scan, batch, full_batch, prepare, prepare_batch, aim, decode] = times.map(median);
     let (hint_rate, peak_rate) = hint_rates(kernel, version, &tables);
     Ok(json!({
         "kernel": kernel.name(),
         "table_bytes": objects.iter().map(Bytes::len).sum::<usize>(),
         "read_seconds": read,
+        "hash_seconds": hash,
+        "batch_of_32_seconds": full_batch,
         "scan_seconds": scan,
         "batch": BATCH,
         "batch_seconds": batch,

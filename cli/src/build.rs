@@ -78,7 +78,7 @@ pub struct Args {
     #[arg(long, help_heading = "Guards", value_name = "N")]
     if_version: Option<u64>,
     /// Sign the manifest with the key in this file, from `sotto keygen`
-    #[arg(long, help_heading = "Guards", value_name = "FILE", env = "SOTTO_SIGN_KEY")]
+    #[arg(long, help_heading = "Guards", value_name = "FILE")]
     sign_key: Option<PathBuf>,
 
     /// How the table is read privately
@@ -106,10 +106,10 @@ pub struct Args {
     full: bool,
 
     /// Run on Ray: a private one for `local`, or else the cluster at this address
-    #[arg(long, help_heading = "Resources", value_name = "local|ADDRESS", env = "SOTTO_RAY")]
+    #[arg(long, help_heading = "Resources", value_name = "local|ADDRESS")]
     ray: Option<String>,
     /// Where hints are made
-    #[arg(long, help_heading = "Resources", default_value = "auto", env = "SOTTO_DEVICE", value_parser = parse::device())]
+    #[arg(long, help_heading = "Resources", default_value = "auto", value_parser = parse::device())]
     device: Device,
     /// How workers share the hint product; `auto` takes columns if there are fewer shards than workers
     #[arg(long, help_heading = "Resources", default_value = "auto",

@@ -8,9 +8,9 @@ use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indicatif::ProgressBar;
 use serde::Serialize;
-use sotto_client::{Client, Error, Event, Lookup, Outcome};
+use sotto_client::{Error, Event, Lookup, Outcome};
 
-use crate::{keys_file, output, parse};
+use crate::{connect, keys_file, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,24 +20,17 @@ pub struct Args {
     /// Also take keys from a file, one to a line; - is standard input
     #[arg(long, value_name = "FILE")]
     keys_file: Option<PathBuf>,
-    /// The daemon
-    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:50051")]
-    server: String,
-    /// The table, if the daemon serves several
-    #[arg(long, value_name = "NAME")]
-    table: Option<String>,
-    /// Take hints from this URL of the store's public/ folder [default: where the daemon says]
-    #[arg(long, value_name = "URL", value_parser = parse::http_url)]
-    hints: Option<String>,
-    /// Keep hints here [default: sotto in the user's cache folder]
-    #[arg(long, value_name = "DIR")]
-    cache: Option<PathBuf>,
+    /// For many keys: far less work for the daemon, and more to upload
+    #[arg(long)]
+    batch: bool,
     /// The keys are given in hex
     #[arg(long)]
     hex: bool,
     /// Print a JSON object for each key
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    connect: connect::Args,
 }
 
 /// A key as the user gave it.
@@ -86,21 +79,17 @@ async fn look_up(args: &Args, given: &[Given], display: Arc<Display>) -> anyhow:
         |key: &Given| hex::decode(&key.text).with_context(|| format!("{} is not hex, but --hex was given", key.name()));
     let decoded = args.hex.then(|| given.iter().map(decode).collect::<Result<Vec<_>, _>>()).transpose()?;
 
-    let mut options = Client::options(&args.server).on_event(move |event| display.show(event));
-    if let Some(table) = &args.table {
-        options = options.table(table);
-    }
-    if let Some(url) = &args.hints {
-        options = options.hints_url(url);
-    }
-    if let Some(folder) = args.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("sotto"))) {
-        options = options.cache(folder);
-    }
-    let client = options.connect().await?;
-    let is_hex_already = client.version().await.manifest().key.is_hex_of_bytes();
+    let client = args.connect.options()?.on_event(move |event| display.show(event)).connect().await?;
+    let is_hex_already = client.version().manifest().key.is_hex_of_bytes();
     let keys =
         decoded.filter(|_| !is_hex_already).unwrap_or_else(|| given.iter().map(|key| key.text.clone()).collect());
-    client.get_many(&keys).await.map_err(|error| match error {
+    let lookups = if args.batch { client.get_batch(&keys).await } else { client.get_many(&keys).await };
+    if args.batch {
+        let traffic = client.traffic();
+        let (sent, received) = (output::size(traffic.sent), output::size(traffic.received));
+        output::note(format_args!("{} queries: {sent} up, {received} down", indicatif::HumanCount(traffic.queries)));
+    }
+    lookups.map_err(|error| match error {
         Error::InvalidKey { index, reason } => {
             anyhow!("{} can't be a key of this table: {reason}", given[index].name())
         }

@@ -23,7 +23,11 @@ pub fn generate(args: Args) -> anyhow::Result<()> {
     }
     write_new(&args.file, &secret, 0o600)?;
     write_new(&public_file, &public, 0o644)?;
-    output::note(format_args!("wrote the secret key to {} and the public key to {}", args.file.display(), public_file.display()));
+    output::note(format_args!(
+        "wrote the secret key to {} and the public key to {}",
+        args.file.display(),
+        public_file.display()
+    ));
     output::result(format!("{}\n", key.public()))
 }
 
@@ -32,14 +36,21 @@ fn write_new(path: &Path, text: &str, _mode: u32) -> anyhow::Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, _mode);
     let write = |mut file: fs::File| file.write_all(text.as_bytes()).and_then(|()| file.sync_all());
-    options.write(true).create_new(true).open(path).and_then(write).with_context(|| format!("can't write {}", path.display()))
+    options
+        .write(true)
+        .create_new(true)
+        .open(path)
+        .and_then(write)
+        .with_context(|| format!("can't write {}", path.display()))
 }
 
 /// The value of `--sign-key`. It isn't read by the parser, which would repeat a key given in place of its file.
 pub fn signing(path: Option<&Path>) -> anyhow::Result<Option<SigningKey>> {
     let read = |path: &Path| {
         let text = fs::read_to_string(path).context("can't read the file of --sign-key")?;
-        SigningKey::from_pem(&text).with_context(|| format!("{} is not an Ed25519 secret key\n  help: make one with `sotto keygen`", path.display()))
+        SigningKey::from_pem(&text).with_context(|| {
+            format!("{} is not an Ed25519 secret key\n  help: make one with `sotto keygen`", path.display())
+        })
     };
     path.map(read).transpose()
 }

@@ -1,10 +1,12 @@
 //! The `sotto` command: arguments and output only.
 
 mod build;
+mod connect;
 mod get;
 mod host;
 mod keys;
 mod keys_file;
+mod load;
 mod output;
 mod parse;
 mod report;
@@ -14,7 +16,7 @@ mod store;
 
 use std::ffi::OsString;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use host::{Host, Standalone};
 pub use report::Bars;
 use sotto_pipeline::{Progress, Report};
@@ -42,7 +44,7 @@ enum Command {
     /// Build a version from a data lake and publish it to a store
     Build(Box<build::Args>),
     /// Answer lookups from a store's newest version
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Look keys up without showing them to the server
     Get(get::Args),
     /// List a store's versions
@@ -57,11 +59,42 @@ enum Command {
     Keygen(keys::Args),
     /// Check and time this machine's kernels and GPUs
     Selftest(selftest::Args),
+    /// Measure a daemon with real queries
+    Load(load::Args),
+    /// Print a shell's completions
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Lets each flag of the commands that run unattended be a variable too: `--keep-for` is `SOTTO_KEEP_FOR`.
+fn with_variables(command: clap::Command) -> clap::Command {
+    let variable = |flag: clap::Arg| match flag
+        .get_long()
+        .map(|name| format!("SOTTO_{}", name.to_uppercase().replace('-', "_")))
+    {
+        Some(name) if flag.get_action().takes_values() => flag.env(name).hide_env_values(true),
+        Some(name) => flag.env(name).hide_env_values(true).value_parser(clap::builder::BoolishValueParser::new()),
+        None => flag,
+    };
+    ["build", "serve", "get", "load"]
+        .iter()
+        .fold(command, |all, name| all.mut_subcommand(name, |one| one.mut_args(variable)))
+}
+
+fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "sotto", &mut script);
+    output::result(script)
 }
 
 /// Runs the command with these arguments, the first being its name, and returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
-    let command = match Cli::try_parse_from(arguments) {
+    let command = match with_variables(Cli::command())
+        .try_get_matches_from(arguments)
+        .and_then(|given| Cli::from_arg_matches(&given))
+    {
         Ok(cli) => cli.command,
         Err(usage) => {
             let _ = usage.print();
@@ -70,7 +103,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8
     };
     let status = match command {
         Command::Build(args) => build::run(*args, host).map(|()| 0),
-        Command::Serve(args) => serve::run(args).map(|()| 0),
+        Command::Serve(args) => serve::run(*args).map(|()| 0),
         Command::Get(args) => get::run(args).map(|all_found| if all_found { 0 } else { MISSED }),
         Command::Versions(args) => store::versions(args).map(|()| 0),
         Command::Verify(args) => store::verify(args).map(|()| 0),
@@ -78,6 +111,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8
         Command::Gc(args) => store::gc(args).map(|()| 0),
         Command::Keygen(args) => keys::generate(args).map(|()| 0),
         Command::Selftest(args) => selftest::run(args).map(|()| 0),
+        Command::Load(args) => load::run(args).map(|()| 0),
+        Command::Completions { shell } => completions(shell).map(|()| 0),
     };
     status.unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));

@@ -24,15 +24,21 @@ pub fn seed(text: &str) -> Result<Seed, String> {
     hex::FromHex::from_hex(text).map(Seed).map_err(|_| "a seed is 64 hex digits".into())
 }
 
-pub fn seconds(text: &str) -> Result<Duration, String> {
-    text.parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .ok_or("give a number of seconds".into())
+/// Seconds, or a number with its unit.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    // No clock can count further than that.
+    let duration =
+        seconds.or_else(|| humantime::parse_duration(text).ok()).map(|time| time.min(Duration::from_secs(1 << 32)));
+    duration.ok_or("give a number of seconds, or a time such as 500ms, 10m or 2h".into())
+}
+
+pub fn count(text: &str) -> Result<usize, String> {
+    text.parse().ok().filter(|count| (1..1 << 30).contains(count)).ok_or("give a number from 1 to a billion".into())
 }
 
 pub fn interval(text: &str) -> Result<Duration, String> {
-    Some(seconds(text)?).filter(|interval| !interval.is_zero()).ok_or("give more than 0 seconds".into())
+    Some(duration(text)?).filter(|interval| !interval.is_zero()).ok_or("give more than 0 seconds".into())
 }
 
 pub fn threads(text: &str) -> Result<usize, String> {
@@ -51,7 +57,9 @@ pub fn device() -> impl TypedValueParser<Value = Device> {
 
 pub fn percent(text: &str) -> Result<f64, String> {
     let number = text.strip_suffix('%').or((text == "0").then_some(text)).and_then(|number| number.trim().parse().ok());
-    number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a percentage from 0% to 100%, with its sign".into())
+    number
+        .filter(|number| (0.0..=100.0).contains(number))
+        .ok_or("give a percentage from 0% to 100%, with its sign".into())
 }
 
 pub fn delimiter(text: &str) -> Result<u8, String> {

@@ -52,7 +52,9 @@ impl Progress for Bars {
 pub fn summary(Report { summary, work, seconds, .. }: &Report, store: &str) -> String {
     let (version, sizes) = (summary.version, summary.sizes);
     let headline = match work.change {
-        Change::None => return format!("nothing to publish: the source is unchanged, and {store} stays at version {version}\n"),
+        Change::None => {
+            return format!("nothing to publish: the source is unchanged, and {store} stays at version {version}\n");
+        }
         _ if summary.published => format!("published version {version} to {store} in {seconds:.1} s"),
         _ => format!("would publish version {version} to {store}; nothing was written"),
     };
@@ -74,7 +76,12 @@ pub fn summary(Report { summary, work, seconds, .. }: &Report, store: &str) -> S
         headline,
         format!("  made    {change}, since {}", work.reason),
         format!("  keys    {} ({rows})", HumanCount(summary.keys)),
-        format!("  table   {} on the server ({} × {})", size(sizes.table_bytes), count(sizes.rows, "row"), count(sizes.columns, "column")),
+        format!(
+            "  table   {} on the server ({} × {})",
+            size(sizes.table_bytes),
+            count(sizes.rows, "row"),
+            count(sizes.columns, "column")
+        ),
         format!("  hint    {} {hint}", size(sizes.hint_bytes)),
         format!("  lookup  {} up, {} down", size(sizes.query_bytes), size(sizes.answer_bytes)),
         format!("  device  {} ({})", work.device, work.processor),

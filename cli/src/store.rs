@@ -105,7 +105,7 @@ pub struct GcArgs {
     #[arg(long, value_name = "N", default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
     keep: u32,
     /// Also keep whatever was written or served this recently
-    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = parse::seconds)]
+    #[arg(long, value_name = "SECONDS", default_value = "3600", value_parser = parse::duration)]
     min_age: Duration,
 }
 

@@ -1,57 +1,104 @@
-//! Hints on disk: `CACHE/STORE_ID/DIGEST`.
+//! What a client keeps of one store: `STORE_ID/DIGEST` for each hint, and `STORE_ID/N.json` for its newest manifest.
 //!
 //! A file appears whole or not at all, and is read into memory and checked each time that it is used. So processes
 //! can share a cache without locks, and nothing that happens to it can change a result.
 
-use std::collections::HashSet;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::{fs, time::Duration};
-
 use bytes::Bytes;
-use sotto_schemas::{Digest, Object, StoreId};
+use sotto_schemas::{Digest, Object, StoreId, Version, manifest};
 
-const PARTIAL: &str = ".partial-";
+use crate::Event;
+use crate::client::Shared;
 
-/// One store's part of a cache.
-#[derive(Clone)]
-pub(crate) struct Cache {
-    folder: PathBuf,
+/// A store's files as they were when it was listed.
+pub(crate) struct Cache<'a> {
+    client: &'a Shared,
+    store: StoreId,
+    files: Vec<(String, u64)>,
 }
 
-impl Cache {
-    pub fn new(root: &Path, store: StoreId) -> Self {
-        Self { folder: root.join(store.to_string()) }
+fn number_of(name: &str) -> Option<u64> {
+    name.strip_suffix(".json")?.parse().ok()
+}
+
+impl<'a> Cache<'a> {
+    pub async fn list(client: &'a Shared, store: StoreId) -> Self {
+        let files =
+            if client.platform.has_cache() { client.platform.list(&store.to_string()).await } else { Vec::new() };
+        Self { client, store, files }
     }
 
-    pub fn path(&self, digest: &Digest) -> PathBuf {
-        self.folder.join(digest.to_string())
+    fn path(&self, name: impl std::fmt::Display) -> String {
+        format!("{}/{name}", self.store)
     }
 
-    /// The object, or `None` if it isn't here. A file that isn't the object is an error.
-    pub fn read(&self, object: Object) -> io::Result<Option<Bytes>> {
-        let path = self.path(&object.digest);
-        let Ok(metadata) = fs::metadata(&path) else { return Ok(None) };
-        let bytes = (metadata.len() == object.bytes).then(|| fs::read(&path)).transpose()?;
-        let whole = bytes.filter(|bytes| Object::of(bytes) == object);
-        whole.map(|bytes| Some(bytes.into())).ok_or_else(|| io::Error::other("it is damaged"))
+    fn length(&self, digest: &Digest) -> Option<u64> {
+        let wanted = digest.to_string();
+        self.files.iter().find(|(name, _)| *name == wanted).map(|(_, length)| *length)
     }
 
-    pub fn write(&self, digest: &Digest, bytes: &[u8]) -> io::Result<()> {
-        fs::create_dir_all(&self.folder)?;
-        let mut file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(&self.folder)?;
-        file.write_all(bytes)?;
-        file.persist(self.path(digest)).map(drop).map_err(|failure| failure.error)
+    pub fn has(&self, object: &Object) -> bool {
+        self.length(&object.digest) == Some(object.bytes)
     }
 
-    /// Removes all other hints, and what a crash left half written. What can't be removed stays.
-    pub fn keep_only(&self, wanted: &HashSet<Digest>) {
-        for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let age = entry.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-            let abandoned = name.starts_with(PARTIAL) && age > Some(Duration::from_secs(600));
-            if abandoned || name.parse().is_ok_and(|digest| !wanted.contains(&digest)) {
-                let _ = fs::remove_file(entry.path());
+    /// The hint, if it is here and whole.
+    pub async fn hint(&self, object: Object) -> Option<Bytes> {
+        let (platform, path) = (&self.client.platform, self.path(object.digest));
+        if self.length(&object.digest)? == object.bytes {
+            // Another process may have removed it since the listing.
+            let bytes = platform.read(&path).await.ok()?;
+            if let Ok(Some(whole)) = platform.compute(move || (Object::of(&bytes) == object).then_some(bytes)).await {
+                return Some(whole);
+            }
+        }
+        self.client.tell(Event::CacheTrouble(format!(
+            "{} is damaged, and must be downloaded again",
+            platform.describe(&path)
+        )));
+        platform.remove(&path).await;
+        None
+    }
+
+    /// The highest version that a client of this cache has had, of those that this one would trust.
+    pub async fn newest(&self) -> Option<Version> {
+        let manifests = self.files.iter().filter(|(_, length)| *length <= manifest::MAX_BYTES as u64);
+        let mut numbers: Vec<u64> = manifests.filter_map(|(name, _)| number_of(name)).collect();
+        numbers.sort_unstable();
+        for number in numbers.into_iter().rev() {
+            let bytes = self.client.platform.read(&self.path(format!("{number}.json"))).await;
+            let version = bytes.ok().and_then(|bytes| Version::parse(bytes).ok());
+            if let Some(version) = version
+                .filter(|version| version.manifest().store_id == self.store && self.client.admit(version).is_ok())
+            {
+                return Some(version);
+            }
+        }
+        None
+    }
+
+    /// A failure is only reported, since the client works without a cache.
+    pub async fn write(&self, name: impl std::fmt::Display, bytes: Bytes) {
+        let (platform, path) = (&self.client.platform, self.path(name));
+        if platform.has_cache()
+            && let Err(error) = platform.write(&path, bytes).await
+        {
+            self.client.tell(Event::CacheTrouble(format!("can't write {}: {error}", platform.describe(&path))));
+        }
+    }
+
+    /// Records a version whose hints are here, and removes all that it doesn't need. If another process is further on,
+    /// that is left to that one.
+    pub async fn settle_on(&self, version: &Version) {
+        if self.files.iter().filter_map(|(name, _)| number_of(name)).any(|number| number > version.number()) {
+            return;
+        }
+        let own = format!("{}.json", version.number());
+        if self.newest().await.is_none_or(|newest| newest.digest() != version.digest()) {
+            self.write(&own, version.bytes().clone()).await;
+        }
+        for (name, _) in &self.files {
+            let is_unused = |digest: Digest| version.shards().iter().all(|shard| shard.hint.digest != digest);
+            if name.parse().is_ok_and(is_unused) || number_of(name).is_some() && *name != own {
+                self.client.platform.remove(&self.path(name)).await;
             }
         }
     }

@@ -1,30 +1,34 @@
 //! Calls to the daemon.
 
+use std::ops::Range;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::stream::{BoxStream, StreamExt};
+use futures::StreamExt;
 use sotto_schemas::wire::lookup_client::LookupClient;
-use sotto_schemas::wire::{self, GetHintRequest, GetManifestRequest, QueryRequest, Reason};
-use sotto_schemas::{Digest, Version};
-use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
-use tonic::{Code, Status};
+use sotto_schemas::wire::{self, Answer, GetHintRequest, GetManifestRequest, QueryRequest, Reason, root_cause};
+use sotto_schemas::{Digest, Version, dial, manifest};
+use tonic::metadata::AsciiMetadataValue;
+use tonic::{Code, Request, Response, Status};
 
-use crate::error::root_cause;
+use crate::client::lock;
+use crate::platform::{self, BackOff, Chunks, Transport, within};
 use crate::{Error, Options};
 
-/// The waits before each further try of a call that the network or a full queue failed.
-const BACK_OFF: [Duration; 3] = [Duration::from_millis(50), Duration::from_millis(250), Duration::from_secs(1)];
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a call waits in all for a daemon that can't be reached. One that is busy gets the whole timeout.
+const UNREACHABLE: Duration = Duration::from_secs(2);
+/// What a message may have beyond its payload.
+const FRAMING: usize = 64 << 10;
 
-#[derive(Clone)]
 pub(crate) struct Daemon {
-    calls: LookupClient<Channel>,
+    transport: Mutex<Transport>,
+    authorization: Option<AsciiMetadataValue>,
+    options: Options,
     pub url: String,
-    table: String,
 }
 
-/// The version that a daemon offers, and where it says that hints are.
+/// A version that a daemon offers, and where it says that hints are.
 #[derive(Clone)]
 pub(crate) struct Offer {
     pub version: Version,
@@ -33,86 +37,113 @@ pub(crate) struct Offer {
 
 impl Daemon {
     pub fn new(options: &Options) -> Result<Self, Error> {
-        let url =
-            if options.server.contains("://") { options.server.clone() } else { format!("http://{}", options.server) };
-        let unusable =
-            |reason: String| Error::Options(format!("can't use the server URL {:?}: {reason}", options.server));
-        let mut endpoint = Endpoint::from_shared(url.clone()).map_err(|error| unusable(root_cause(&error)))?;
-        match endpoint.uri().scheme_str() {
-            Some("http") => {}
-            Some("https") => {
-                let tls = ClientTlsConfig::new().with_native_roots();
-                endpoint = endpoint.tls_config(tls).map_err(|error| unusable(root_cause(&error)))?;
-            }
-            _ => return Err(unusable("it must start with http:// or https://".into())),
+        let unusable = |reason| Error::Options(format!("can't use the server URL {:?}: {reason}", options.server));
+        let url = dial::url(&options.server).map_err(unusable)?;
+        let transport = Mutex::new(platform::dial(&url, options).map_err(unusable)?);
+        let authorization = options.credentials.authorization().map_err(Error::Options)?;
+        Ok(Self { transport, authorization, options: options.clone(), url })
+    }
+
+    /// Later calls use a new connection, which a load balancer may pass to another replica.
+    pub fn redial(&self) {
+        if let Ok(transport) = platform::dial(&self.url, &self.options) {
+            *lock(&self.transport) = transport;
         }
-        let channel = endpoint
-            .connect_timeout(CONNECT_TIMEOUT.min(options.timeout))
-            .timeout(options.timeout)
-            .initial_stream_window_size(wire::WINDOW)
-            .initial_connection_window_size(wire::WINDOW)
-            .connect_lazy();
-        let calls = LookupClient::new(channel).max_decoding_message_size(wire::MAX_MESSAGE);
-        Ok(Self { calls, url, table: options.table.clone() })
     }
 
     pub async fn offer(&self) -> Result<Offer, Error> {
-        let request = GetManifestRequest { table: self.table.clone() };
-        let reply = self.call(request, |mut calls, request| async move { calls.get_manifest(request).await }).await?;
+        let request = GetManifestRequest { table: self.options.table.clone() };
+        let send = |mut calls: LookupClient<_>, request| async move { calls.get_manifest(request).await };
+        let reply = self.call(request, manifest::MAX_BYTES, true, send).await?;
         Ok(Offer {
             version: Version::parse(reply.manifest)?,
             hints_url: Some(reply.hints_url).filter(|url| !url.is_empty()),
         })
     }
 
-    pub async fn hint(&self, digest: &Digest, offset: u64) -> Result<BoxStream<'static, Result<Bytes, String>>, Error> {
-        let request = GetHintRequest { table: self.table.clone(), digest: digest.0.to_vec().into(), offset };
-        let chunks = self.call(request, |mut calls, request| async move { calls.get_hint(request).await }).await?;
-        Ok(chunks.map(|chunk| chunk.map(|chunk| chunk.data).map_err(|status| root_cause(&status))).boxed())
+    pub async fn hint(&self, digest: &Digest, offset: u64) -> Result<Chunks, Error> {
+        let request = GetHintRequest { table: self.options.table.clone(), digest: digest.0.to_vec().into(), offset };
+        let send = |mut calls: LookupClient<_>, mut request: Request<_>| async move {
+            // The limit is on silence, not on the whole download.
+            request.metadata_mut().remove("grpc-timeout");
+            calls.get_hint(request).await
+        };
+        let chunks = self.call(request, 1 << 20, true, send).await?;
+        Ok(platform::chunks(chunks.map(|chunk| chunk.map(|chunk| chunk.data).map_err(|status| root_cause(&status)))))
     }
 
-    /// The body of each query's answer, checked against its digest.
-    pub async fn answers(&self, version: &Version, queries: Vec<Bytes>) -> Result<Vec<Bytes>, Error> {
-        let manifest_digest = Bytes::copy_from_slice(&version.digest().0);
-        let request =
-            QueryRequest { table: self.table.clone(), manifest_digest, partition: 0, queries: queries.clone() };
-        let reply = self.call(request, |mut calls, request| async move { calls.query(request).await }).await?;
-        let is_whole = |(answer, query): (&wire::Answer, &Bytes)| {
-            answer.digest[..] == wire::answer_digest(&version.digest(), query, &answer.body).0
+    /// The body of each query's answer, for these rows or all, checked against its digest.
+    pub async fn answers(
+        &self,
+        version: &Version,
+        queries: &[Bytes],
+        rows: Option<&Range<usize>>,
+        retries: bool,
+    ) -> Result<Vec<Bytes>, Error> {
+        let request = QueryRequest {
+            table: self.options.table.clone(),
+            manifest_digest: Bytes::copy_from_slice(&version.digest().0),
+            partition: 0,
+            queries: queries.to_vec(),
+            first_row: rows.map_or(0, |rows| rows.start as u32),
+            rows: rows.map_or(0, |rows| rows.len() as u32),
         };
-        let all_there = reply.manifest_digest[..] == version.digest().0 && reply.answers.len() == queries.len();
-        if !all_there || !reply.answers.iter().zip(&queries).all(is_whole) {
+        let send = |mut calls: LookupClient<_>, request| async move { calls.query(request).await };
+        let payload = (queries.len() * version.scheme().answer_bytes()).min(wire::MAX_PAYLOAD);
+        let reply = self.call(request, payload, retries, send).await?;
+        if reply.manifest_digest[..] != version.digest().0
+            || !Answer::are_whole(&reply.answers, &version.digest(), queries)
+        {
             return Err(Error::Damaged(format!("an answer from {}", self.url)));
         }
         Ok(reply.answers.into_iter().map(|answer| answer.body).collect())
     }
 
-    /// Makes a call. A retry sends the very same bytes, so it shows the daemon nothing new.
-    async fn call<Request: Clone, Reply, Call: Future<Output = Result<tonic::Response<Reply>, Status>>>(
+    /// Makes a call whose reply may hold `payload` bytes. A retry sends the very same bytes, so it shows nothing new.
+    async fn call<Message: Clone, Reply, Call: Future<Output = Result<Response<Reply>, Status>>>(
         &self,
-        request: Request,
-        send: impl Fn(LookupClient<Channel>, Request) -> Call,
+        message: Message,
+        payload: usize,
+        retries: bool,
+        send: impl Fn(LookupClient<Transport>, Request<Message>) -> Call,
     ) -> Result<Reply, Error> {
-        let mut waits = BACK_OFF.into_iter();
-        loop {
-            let status = match send(self.calls.clone(), request.clone()).await {
-                Ok(reply) => return Ok(reply.into_inner()),
-                Err(status) => status,
-            };
-            let reason = Reason::of(&status);
-            let is_transport = reason.is_none()
-                && (status.code() == Code::Unavailable || std::error::Error::source(&status).is_some());
-            let is_passing = reason == Some(Reason::Overloaded) || is_transport && status.code() != Code::Cancelled;
-            match waits.next().filter(|_| is_passing) {
-                Some(wait) => tokio::time::sleep(wait).await,
-                None if is_transport => {
-                    return Err(Error::Unreachable { server: self.url.clone(), reason: root_cause(&status) });
+        let (timeout, server) = (self.options.timeout, || self.url.clone());
+        let mut last = None;
+        let tries = async {
+            let (mut busy, mut unreachable) = (BackOff::new(Duration::MAX), BackOff::new(UNREACHABLE));
+            loop {
+                let calls =
+                    LookupClient::new(lock(&self.transport).clone()).max_decoding_message_size(payload + FRAMING);
+                let status =
+                    match send(calls, dial::request(message.clone(), self.authorization.as_ref(), Some(timeout))).await
+                    {
+                        Ok(reply) => return Ok(reply.into_inner()),
+                        Err(status) => status,
+                    };
+                let (reason, has_cause) = (Reason::of(&status), std::error::Error::source(&status).is_some());
+                let error = match (reason, status.code()) {
+                    (None, Code::DeadlineExceeded | Code::Cancelled)
+                        if status.message().to_lowercase().contains("time") =>
+                    {
+                        return Err(Error::TimedOut { server: server(), timeout });
+                    }
+                    (None, code) if code == Code::Unavailable || has_cause => {
+                        Error::Unreachable { server: server(), reason: root_cause(&status) }
+                    }
+                    (_, code) if status.message().is_empty() => Error::Refused { reason, message: code.to_string() },
+                    _ => Error::Refused { reason, message: status.message().into() },
+                };
+                let back_off = match last.insert(error.clone()) {
+                    Error::Refused { reason: Some(Reason::Overloaded), .. } => &mut busy,
+                    Error::Unreachable { .. } => &mut unreachable,
+                    _ => return Err(error),
+                };
+                if !retries || !back_off.wait().await {
+                    return Err(error);
                 }
-                None if status.message().is_empty() => {
-                    return Err(Error::Refused { reason, message: status.code().to_string() });
-                }
-                None => return Err(Error::Refused { reason, message: status.message().into() }),
             }
-        }
+        };
+        let outcome = within(timeout, tries).await;
+        outcome.unwrap_or_else(|| Err(last.unwrap_or(Error::TimedOut { server: server(), timeout })))
     }
 }

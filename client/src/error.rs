@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use sotto_schemas::FormatError;
 use sotto_schemas::keys::KeyError;
 use sotto_schemas::wire::Reason;
@@ -27,6 +29,43 @@ pub enum Error {
         /// What went wrong.
         reason: String,
     },
+    /// The daemon didn't answer in time.
+    #[error("the daemon at {server} didn't answer within {timeout:?}")]
+    TimedOut {
+        /// Its URL.
+        server: String,
+        /// The client's timeout.
+        timeout: Duration,
+    },
+    /// In manual mode: the client has no hint yet, or its version is gone. [`crate::Client::refresh`] mends that.
+    #[error("the client has no hint for a version that the daemon holds\n  help: call refresh")]
+    RefreshNeeded,
+    /// The daemon offers only an older version than this client, or one that shares its cache, has had.
+    #[error(
+        "the daemon offers version {offered}, but this client has had version {held}\n  help: wait for the daemon; to go back on purpose, clear the client's cache"
+    )]
+    Behind {
+        /// The daemon's newest.
+        offered: u64,
+        /// The client's.
+        held: u64,
+    },
+    /// No trusted key has signed the version.
+    #[error("{0}")]
+    Untrusted(String),
+    /// The version's hint is larger than the client will hold.
+    #[error(
+        "the hint has {bytes} bytes, over this client's limit of {limit}\n  help: if that is expected, raise the limit (--max-hint)"
+    )]
+    HintTooLarge {
+        /// Its size.
+        bytes: u64,
+        /// The limit.
+        limit: u64,
+    },
+    /// Too many keys of a batch lie in one part of the table.
+    #[error("too many keys of the batch lie in one part of the table\n  help: look them up in the ordinary way")]
+    Overflow,
     /// The daemon refused a call.
     #[error("the daemon refused: {message}")]
     Refused {
@@ -58,6 +97,7 @@ impl From<FormatError> for Error {
     fn from(error: FormatError) -> Self {
         match error {
             FormatError::Damaged(what) => Self::Damaged(what),
+            FormatError::Untrusted(_) => Self::Untrusted(error.to_string()),
             error => Self::Version(error),
         }
     }
@@ -67,28 +107,35 @@ impl From<sotto_pir::Error> for Error {
     fn from(error: sotto_pir::Error) -> Self {
         match error {
             sotto_pir::Error::DamagedRecord => Self::Damaged("a record in the answer".into()),
-            sotto_pir::Error::Length { .. } => Self::Damaged("an answer".into()),
+            sotto_pir::Error::Length { .. } | sotto_pir::Error::Undecryptable => Self::Damaged("an answer".into()),
             error => Self::System(error.to_string()),
         }
     }
 }
 
 impl Error {
+    /// A name for the variant that stays the same from release to release, as the other languages' clients give it.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Options(_) => "options",
+            Self::InvalidKey { .. } => "invalid-key",
+            Self::Unreachable { .. } => "unreachable",
+            Self::TimedOut { .. } => "timed-out",
+            Self::RefreshNeeded => "refresh-needed",
+            Self::Behind { .. } => "behind",
+            Self::Untrusted(_) => "untrusted",
+            Self::HintTooLarge { .. } => "hint-too-large",
+            Self::Overflow => "overflow",
+            Self::Refused { .. } => "refused",
+            Self::Download { .. } => "download",
+            Self::Damaged(_) => "damaged",
+            Self::Version(_) => "version",
+            Self::System(_) => "system",
+        }
+    }
+
     /// Whether the daemon has moved on from the client's version.
     pub(crate) fn is_outdated(&self) -> bool {
         matches!(self, Self::Refused { reason: Some(Reason::UnknownVersion | Reason::UnknownHint), .. })
     }
-}
-
-/// The innermost cause, which is the one that says what happened.
-pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(cause) = error.source() {
-        error = cause;
-    }
-    error.to_string()
-}
-
-/// Runs work that computes or touches the disk, off the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::System(error.to_string()))
 }

@@ -13,15 +13,27 @@
 //! ```
 //!
 //! Nothing that a client sends, and no retry or download, depends on a key or on what an answer held.
+//!
+//! It needs a tokio runtime. The Python and browser clients are this same code.
 
+mod batch;
 mod cache;
 mod client;
 mod daemon;
+mod download;
 mod error;
-mod hints;
+#[cfg(not(target_family = "wasm"))]
+pub mod load;
+mod loaded;
 mod options;
+mod platform;
+mod versions;
 
-pub use client::{Client, Lookup, Outcome};
+pub use client::{Client, Lookup, Outcome, Traffic};
 pub use error::Error;
-pub use options::{Event, Options};
-pub use sotto_schemas::Version;
+pub use options::{Event, Options, Refresh};
+#[cfg(target_family = "wasm")]
+pub use platform::{Browser, set_browser};
+pub use sotto_schemas::wire::Reason;
+pub use sotto_schemas::{PublicKey, Version};
+pub use versions::RefreshCost;

@@ -1,9 +1,24 @@
 //! The server: it maps each table's newest versions, and answers queries without learning their keys.
+//!
+//! A call passes its `connection`'s limits and the `gate`, and is checked by the `service`. A query then waits for the
+//! `scanner`, which reads a version in the `catalog`; a `watcher` keeps that up with the store. A `front` daemon has
+//! none of the last four, and passes queries on to its parts.
 
 mod catalog;
+mod config;
+mod connection;
+mod front;
+mod gate;
+mod metrics;
 mod scanner;
 mod server;
 mod service;
 mod watcher;
 
-pub use server::{Config, Daemon, Error};
+pub use config::{Config, Error, Limits, Share, Tls};
+pub use server::Daemon;
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

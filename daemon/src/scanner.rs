@@ -1,60 +1,189 @@
-//! The queue of scans, and the threads that do them. None of this runs on the async threads.
+//! The queue of queries, and the threads that answer them. None of this runs on the async threads.
+//!
+//! A scan is bound by memory, so two at once would only delay both. There is one at a time, on all threads, and it
+//! serves every query for the same rows that is waiting when it starts. None is ever held back to make a batch.
 
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use bytes::Bytes;
-use sotto_kernels::Kernel;
-use sotto_schemas::wire::{Answer, Reason, answer_digest};
-use tokio::sync::{mpsc, oneshot};
+use rayon::prelude::*;
+use sotto_kernels::gpu::Gpu;
+use sotto_kernels::{Kernel, Vectors};
+use sotto_schemas::wire::{Answer, Reason};
+use tokio::sync::oneshot;
 use tonic::Status;
 
 use crate::catalog::Held;
+use crate::metrics::Metrics;
+use crate::{Error, lock};
 
-/// Requests that may wait. With the limit on a message, this bounds the daemon's memory.
-const QUEUE: usize = 64;
+/// The most queries in a pass. By then arithmetic is the limit, and more would only make each wait longer.
+const CPU_PASS: usize = 32;
+const GPU_PASS: usize = 256;
 
-struct Scan {
-    held: Arc<Held>,
-    queries: Vec<Bytes>,
-    reply: oneshot::Sender<Result<Vec<Answer>, Status>>,
+/// One request's queries.
+pub(crate) struct Scan {
+    pub held: Arc<Held>,
+    pub rows: Range<usize>,
+    pub queries: Vec<Bytes>,
+    /// Whether it wants the sums before rounding, as a front does.
+    pub is_raw: bool,
+}
+
+type Reply = oneshot::Sender<Result<Vec<Answer>, Status>>;
+
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<(Scan, Reply)>,
+    /// Queries in the pass that is running.
+    running: usize,
+    is_closed: bool,
+}
+
+impl Queue {
+    /// Queries waiting or running. Those of callers that have gone are dropped first.
+    fn len(&mut self) -> usize {
+        self.waiting.retain(|(_, reply)| !reply.is_closed());
+        self.running + self.waiting.iter().map(|(scan, _)| scan.queries.len()).sum::<usize>()
+    }
+}
+
+struct Shared {
+    queue: Mutex<Queue>,
+    news: Condvar,
+    kernel: Kernel,
+    gpu: Option<&'static Gpu>,
+    metrics: Arc<Metrics>,
 }
 
 /// The way into the queue. The threads end when it is dropped.
-pub(crate) struct Scanner(mpsc::Sender<Scan>);
+pub(crate) struct Scanner {
+    shared: Arc<Shared>,
+    limit: usize,
+}
 
 impl Scanner {
-    pub fn start(kernel: Kernel, threads: usize) -> Result<Self, rayon::ThreadPoolBuildError> {
+    pub fn start(
+        kernel: Kernel,
+        gpu: Option<&'static Gpu>,
+        threads: usize,
+        limit: usize,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, Error> {
         let pool =
-            rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("sotto-scan-{n}")).build()?;
-        let (sender, mut queue) = mpsc::channel::<Scan>(QUEUE);
-        // One scan at a time, on all threads: a scan is bound by memory, so two at once would only delay both.
+            rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|n| format!("sotto-scan-{n}")).build();
+        let pool = pool.map_err(|error| Error::Server(error.to_string()))?;
+        let shared = Arc::new(Shared { queue: Mutex::default(), news: Condvar::new(), kernel, gpu, metrics });
+        let scanner = Self { shared: shared.clone(), limit };
         std::thread::spawn(move || {
-            while let Some(Scan { held, queries, reply }) = queue.blocking_recv() {
-                if !reply.is_closed() {
-                    let _ = reply.send(pool.install(|| answer(kernel, &held, &queries)));
+            pool.install(|| {
+                while let Some(pass) = shared.next_pass() {
+                    shared.serve(pass);
                 }
-            }
+            });
         });
-        Ok(Self(sender))
+        Ok(scanner)
     }
 
-    pub async fn answer(&self, held: Arc<Held>, queries: Vec<Bytes>) -> Result<Vec<Answer>, Status> {
+    pub async fn answer(&self, scan: Scan) -> Result<Vec<Answer>, Status> {
         let (reply, answers) = oneshot::channel();
-        self.0
-            .try_send(Scan { held, queries, reply })
-            .map_err(|_| Reason::Overloaded.status("the daemon's queue is full"))?;
+        {
+            let mut queue = lock(&self.shared.queue);
+            let length = queue.len();
+            // A request larger than the whole limit could otherwise never be served.
+            if length > 0 && length + scan.queries.len() > self.limit {
+                return Err(Reason::Overloaded.status("the daemon's queue is full"));
+            }
+            self.shared.metrics.queue.set((length + scan.queries.len()) as i64);
+            queue.waiting.push_back((scan, reply));
+        }
+        self.shared.news.notify_one();
         answers.await.map_err(|_| Status::internal("the scan ended without an answer"))?
     }
 }
 
-fn answer(kernel: Kernel, held: &Held, queries: &[Bytes]) -> Result<Vec<Answer>, Status> {
-    let tables = held.version.tables(&held.tables).map_err(|error| Status::internal(error.to_string()))?;
-    let queries: Vec<&[u8]> = queries.iter().map(|query| &query[..]).collect();
-    let bodies = held.version.scheme().answer(kernel, &tables, &queries);
-    let bodies = bodies.map_err(|error| Reason::Malformed.status(error.to_string()))?;
-    let with_digest = |(body, query): (Vec<u8>, &[u8])| Answer {
-        digest: answer_digest(&held.version.digest(), query, &body).0.to_vec().into(),
-        body: body.into(),
-    };
-    Ok(bodies.into_iter().zip(queries).map(with_digest).collect())
+impl Drop for Scanner {
+    fn drop(&mut self) {
+        lock(&self.shared.queue).is_closed = true;
+        self.shared.news.notify_one();
+    }
+}
+
+impl Shared {
+    /// The oldest request, and those that can share its pass.
+    fn next_pass(&self) -> Option<Vec<(Scan, Reply)>> {
+        let is_idle = |queue: &mut Queue| {
+            self.metrics.queue.set(queue.len() as i64);
+            queue.waiting.is_empty() && !queue.is_closed
+        };
+        let mut queue = self.news.wait_while(lock(&self.queue), is_idle).unwrap_or_else(PoisonError::into_inner);
+        let mut pass = vec![queue.waiting.pop_front()?];
+        queue.running = pass[0].0.queries.len();
+        for (scan, reply) in std::mem::take(&mut queue.waiting) {
+            let fits = queue.running + scan.queries.len() <= if self.gpu.is_some() { GPU_PASS } else { CPU_PASS };
+            if fits && Arc::ptr_eq(&scan.held, &pass[0].0.held) && scan.rows == pass[0].0.rows {
+                queue.running += scan.queries.len();
+                pass.push((scan, reply));
+            } else {
+                queue.waiting.push_back((scan, reply));
+            }
+        }
+        Some(pass)
+    }
+
+    fn serve(&self, pass: Vec<(Scan, Reply)>) {
+        let (scans, replies): (Vec<_>, Vec<_>) = pass.into_iter().unzip();
+        let answers = self.answers(&scans).map_err(|error| {
+            tracing::error!("a scan failed: {error}");
+            Status::internal("the scan failed")
+        });
+        // Before any caller hears, so that its next query finds room.
+        lock(&self.queue).running = 0;
+        let mut answers = answers.map(Vec::into_iter);
+        for (scan, reply) in scans.iter().zip(replies) {
+            let own = answers.as_mut().map(|answers| answers.take(scan.queries.len()).collect());
+            let _ = reply.send(own.map_err(|status| status.clone()));
+        }
+    }
+
+    fn answers(&self, scans: &[Scan]) -> Result<Vec<Answer>, Box<dyn std::error::Error + Send + Sync>> {
+        let (Scan { held, rows, .. }, scheme) = (&scans[0], scans[0].held.version.scheme());
+        let queries: Vec<(&Bytes, bool)> =
+            scans.iter().flat_map(|scan| scan.queries.iter().map(|query| (query, scan.is_raw))).collect();
+        let vectors = queries.par_iter().map(|(query, _)| scheme.read_query(query)).collect::<Result<Vec<_>, _>>()?;
+
+        // Each table comes with the number of its first rows that weren't asked for.
+        let (mut tables, mut skipped, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+        for shard in &held.shards {
+            let [start, end] = [rows.start, rows.end].map(|edge| edge.saturating_sub(shard.top).min(shard.rows));
+            if start < end {
+                let (table, skip) = shard.table(&held.version)?.panels_around(start..end);
+                kept.push(shard.on_gpu.as_deref().filter(|_| end - start == shard.rows));
+                tables.push(table);
+                skipped.push(skip);
+            }
+        }
+        let product = match self.gpu.zip(kept.into_iter().collect::<Option<Vec<_>>>()) {
+            Some((gpu, kept)) => gpu.multiply_kept(&kept, scheme.columns().end, &Vectors(&vectors))?,
+            None => self.kernel.multiply(&tables, scheme.columns(), &Vectors(&vectors)),
+        };
+        self.metrics.scanned(vectors.len(), tables.iter().map(|table| table.rows() * table.columns()).sum());
+
+        let finish = |(index, (query, is_raw)): (usize, &(&Bytes, bool))| {
+            let rows = skipped
+                .iter()
+                .enumerate()
+                .flat_map(|(table, skip)| product.of_table(table).chunks_exact(vectors.len()).skip(*skip));
+            let sums: Vec<u32> = rows.map(|row| row[index]).collect();
+            let body = if *is_raw {
+                sums.iter().flat_map(|sum| sum.to_le_bytes()).collect()
+            } else {
+                scheme.finish_answer(&sums)?
+            };
+            Ok(Answer::new(&held.version.digest(), query, body))
+        };
+        queries.par_iter().enumerate().map(finish).collect()
+    }
 }

@@ -2,190 +2,279 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName};
 use sotto_kernels::Kernel;
-use sotto_schemas::wire::{self, lookup_server::LookupServer};
+use sotto_schemas::wire::lookup_server::{self, Lookup, LookupServer};
+use sotto_schemas::wire::part_server::PartServer;
+use sotto_schemas::wire::{self, Reason};
 use sotto_store::Cache;
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc as async_mpsc, oneshot};
-use tonic::transport::Server;
-use tonic::transport::server::TcpIncoming;
+use tokio::sync::oneshot;
+use tonic::service::Routes;
+use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+use tower_http::cors::{AllowOrigin, CorsLayer};
 
 use crate::catalog::Catalog;
+use crate::front::Front;
+use crate::gate::Gate;
+use crate::metrics::Metrics;
 use crate::scanner::Scanner;
 use crate::service::Service;
 use crate::watcher::Watcher;
+use crate::{Config, Error, Share, connection};
 
-/// How long running calls may take to end once the daemon is told to stop.
-const DRAIN: Duration = Duration::from_secs(5);
-/// Calls at once on one connection.
-const MAX_STREAMS: u32 = 64;
+/// How often a start or a stop looks whether it is done.
+const TICK: Duration = Duration::from_millis(5);
+/// Time for the last answers to leave, once no call is running.
+const LINGER: Duration = Duration::from_millis(500);
 
-/// What a daemon serves, and how. Start from [`Config::new`].
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Config {
-    /// Each table's name and store. One name may be empty.
-    pub tables: Vec<(String, String)>,
-    /// The host and port. Port 0 picks one.
-    pub listen: String,
-    /// Where clients find the store's `public/` folder. `{table}` stands for the table's name.
-    pub hints_url: Option<String>,
-    /// How often to look for a new version.
-    pub poll: Duration,
-    /// Threads for scans; by default one a core.
-    pub threads: Option<usize>,
-    /// Where to keep copies across restarts. Without it, they are temporary files.
-    pub cache: Option<PathBuf>,
-}
-
-impl Config {
-    /// The defaults, for these tables.
-    pub fn new(tables: Vec<(String, String)>) -> Self {
-        Self {
-            tables,
-            listen: "127.0.0.1:50051".into(),
-            hints_url: None,
-            poll: Duration::from_secs(10),
-            threads: None,
-            cache: None,
-        }
-    }
-}
-
-/// Why a daemon can't start or go on.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The configuration contradicts itself.
-    #[error("{0}")]
-    Config(String),
-    /// The address can't be had.
-    #[error("can't listen on {address}: {reason}\n  help: choose another HOST:PORT with --listen")]
-    Listen {
-        /// The address asked for.
-        address: String,
-        /// What the system said.
-        reason: std::io::Error,
-    },
-    /// A store, or its newest version, can't be used.
-    #[error(transparent)]
-    Store(#[from] sotto_store::Error),
-    /// The kernel asked for isn't there.
-    #[error(transparent)]
-    Kernel(#[from] sotto_kernels::KernelError),
-    /// The server or its threads failed.
-    #[error("the server failed: {0}")]
-    Server(String),
-}
-
-/// A daemon that has its port.
+/// A daemon that has its ports.
 pub struct Daemon {
-    listener: TcpListener,
-    address: SocketAddr,
-    service: Service,
-    watchers: Vec<(Watcher, Arc<Catalog>)>,
-    poll: Duration,
+    config: Config,
+    listener: (TcpListener, SocketAddr),
+    metrics_listener: Option<(TcpListener, SocketAddr)>,
+    metrics: Arc<Metrics>,
+    gate: Arc<Gate>,
+    routes: Routes,
+    watchers: Vec<Watcher>,
+    front: Option<Arc<Front>>,
+}
+
+async fn listen(address: &str) -> Result<(TcpListener, SocketAddr), Error> {
+    let unavailable = |reason| Error::Listen { address: address.into(), reason };
+    let listener = TcpListener::bind(address).await.map_err(unavailable)?;
+    let address = listener.local_addr().map_err(unavailable)?;
+    Ok((listener, address))
+}
+
+fn lookups<L: Lookup>(service: Arc<L>) -> Routes {
+    Routes::new(LookupServer::from_arc(service).max_decoding_message_size(wire::MAX_MESSAGE))
+}
+
+fn failed(error: impl std::error::Error) -> Error {
+    Error::Server(wire::root_cause(&error))
 }
 
 impl Daemon {
-    /// Checks the configuration and takes the port.
+    /// Checks the configuration and takes the ports.
     pub async fn bind(config: Config) -> Result<Self, Error> {
+        let metrics = Arc::new(Metrics::new());
+        let gate = Arc::new(Gate::new(config.limits, config.tokens.clone(), metrics.clone())?);
+        let (routes, watchers, front) = match (config.tables.is_empty(), config.parts.is_empty()) {
+            (false, true) => {
+                let (service, watchers) = Self::tables(&config, &gate, &metrics)?;
+                let parts = PartServer::from_arc(service.clone()).max_decoding_message_size(wire::MAX_MESSAGE);
+                (lookups(service).add_service(parts), watchers, None)
+            }
+            (true, false) => {
+                let front = Arc::new(Front::new(&config, gate.clone())?);
+                (lookups(front.clone()), Vec::new(), Some(front))
+            }
+            _ => return Err(Error::Config("a daemon serves either tables or parts".into())),
+        };
+        let listener = listen(&config.listen).await?;
+        let metrics_listener = match &config.metrics {
+            Some(address) => Some(listen(address).await?),
+            None => None,
+        };
+        tracing::info!(address = %listener.1, metrics = metrics_listener.as_ref().map(|(_, address)| address.to_string()), "starting");
+        Ok(Self { config, listener, metrics_listener, metrics, gate, routes, watchers, front })
+    }
+
+    fn tables(
+        config: &Config,
+        gate: &Arc<Gate>,
+        metrics: &Arc<Metrics>,
+    ) -> Result<(Arc<Service>, Vec<Watcher>), Error> {
+        let (kernel, share) = (Kernel::detect()?, config.share.unwrap_or(Share::WHOLE));
+        let gpu = config.device.gpu(|error| tracing::warn!("using the CPU, since {error}")).map_err(Error::Gpu)?;
+        tracing::info!(kernel = kernel.name(), gpu = gpu.map(|gpu| gpu.name()), "scanning with");
+        if share.index >= share.count {
+            return Err(Error::Config("a part's number must be within the number of parts".into()));
+        }
         let (mut tables, mut watchers) = (BTreeMap::new(), Vec::new());
-        for (name, store) in config.tables {
-            let catalog = Arc::new(Catalog::default());
+        for (name, location) in config.tables.iter().cloned() {
+            let catalog = Arc::new(Catalog::new(config.keep, config.keep_for, share, gpu));
             if !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter)) {
                 return Err(Error::Config(format!("the table name {name:?} may hold only letters, digits, - and _")));
             } else if tables.insert(name.clone(), catalog.clone()).is_some() {
                 return Err(Error::Config(format!("two tables are named {name:?}")));
             }
-            let folder = config.cache.as_ref().map(|cache| cache.join(format!("table-{name}")));
+            let part = config.share.map(|share| format!(".part-{}", share.index + 1)).unwrap_or_default();
+            let folder = config.cache.as_ref().map(|cache| cache.join(format!("table-{name}{part}")));
             let cache = folder.map_or_else(|| Ok(Cache::unnamed()), Cache::in_folder)?;
-            watchers.push((Watcher::new(store, cache, catalog.clone()), catalog));
+            let (trusted, metrics, troubles) = (config.trusted.clone(), metrics.clone(), Default::default());
+            watchers.push(Watcher { name, location, cache, catalog, trusted, metrics, troubles });
         }
-        let kernel = Kernel::detect()?;
-        let scanner =
-            Scanner::start(kernel, config.threads.unwrap_or(0)).map_err(|error| Error::Server(error.to_string()))?;
-        let unavailable = |reason| Error::Listen { address: config.listen.clone(), reason };
-        let listener = TcpListener::bind(&config.listen).await.map_err(unavailable)?;
-        let address = listener.local_addr().map_err(unavailable)?;
-        tracing::info!(%address, kernel = kernel.name(), "starting");
-        let service = Service { tables, hints_url: config.hints_url.unwrap_or_default(), scanner };
-        Ok(Self { listener, address, service, watchers, poll: config.poll })
+        let scanner = Scanner::start(kernel, gpu, config.threads.unwrap_or(0), config.limits.queue, metrics.clone())?;
+        let hints_url = config.hints_url.clone().unwrap_or_default();
+        Ok((Arc::new(Service { tables, share: config.share, hints_url, scanner, gate: gate.clone() }), watchers))
     }
 
     /// The address that it has.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.listener.1
+    }
+
+    /// The address of its metrics.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.metrics_listener.as_ref().map(|(_, address)| *address)
     }
 
     /// Serves until `stop` resolves. Calls `ready` once every store has been read and some table can answer.
     ///
-    /// A store whose newest version is damaged at the start is an error. Later, the last good version stays.
+    /// A store that can't be used at the start is an error, unless the cache has a version of it.
     pub async fn serve(self, ready: impl FnOnce(), stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let catalogs: Vec<_> = self.watchers.iter().map(|(_, catalog)| catalog.clone()).collect();
-        let (news, mut heard) = async_mpsc::channel(1);
-        // Dropping these at the end stops the watchers.
-        let _watching: Vec<_> =
-            self.watchers.into_iter().map(|(watcher, _)| watch(watcher, self.poll, news.clone())).collect();
-        let readiness = async {
-            let mut unread = catalogs.len();
-            while let Some(news) = heard.recv().await {
-                if let News::First(outcome) = news {
-                    outcome?;
-                    unread -= 1;
-                }
-                if unread == 0 && catalogs.iter().any(|catalog| catalog.newest().is_some()) {
-                    break;
-                }
-            }
-            drop(heard);
-            ready();
-            std::future::pending().await
+        let Self { config, listener, metrics_listener, metrics, gate, routes, watchers, front } = self;
+        let (reporter, health_service) = tonic_health::server::health_reporter();
+        let health = Health { reporter, metrics: metrics.clone() };
+        health.set(false).await;
+        let reflection = || {
+            let builder =
+                tonic_reflection::server::Builder::configure().register_encoded_file_descriptor_set(wire::DESCRIPTORS);
+            builder.register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
+        let routes = routes.add_service(health_service).add_service(reflection().build_v1().map_err(failed)?);
+        let routes = routes.add_service(reflection().build_v1alpha().map_err(failed)?).into_axum_router();
+        let routes = Routes::from(routes.layer(axum::middleware::from_fn_with_state(gate.clone(), Gate::pass)));
 
-        let (drain, drained) = oneshot::channel();
-        let service = LookupServer::new(self.service).max_decoding_message_size(wire::MAX_MESSAGE);
-        let server = Server::builder()
-            .initial_stream_window_size(wire::WINDOW)
-            .initial_connection_window_size(wire::WINDOW)
-            .max_concurrent_streams(MAX_STREAMS)
-            .add_service(service)
-            .serve_with_incoming_shutdown(TcpIncoming::from(self.listener).with_nodelay(Some(true)), async {
-                let _ = drained.await;
-            });
-        let deadline = async {
-            stop.await;
-            let _ = drain.send(());
-            tokio::time::sleep(DRAIN).await;
+        let (close, closed) = oneshot::channel();
+        let incoming = connection::accept(listener.0, config.limits, metrics.clone());
+        let mut server = transport(&config)?.layer(cors(&config.origins)?).layer(tonic_web::GrpcWebLayer::new());
+        let server = server.add_routes(routes).serve_with_incoming_shutdown(incoming, async { drop(closed.await) });
+
+        let catalogs: Vec<_> = watchers.iter().map(|watcher| (watcher.name.clone(), watcher.catalog.clone())).collect();
+        let scraped = async {
+            let Some((listener, _)) = metrics_listener else { return std::future::pending().await };
+            axum::serve(listener, metrics.clone().routes(catalogs.clone())).await.map_err(failed)
+        };
+        // Dropping the handles at the end stops the threads.
+        let (_handles, started): (Vec<_>, Vec<_>) =
+            watchers.into_iter().map(|watcher| watch(watcher, config.poll)).unzip();
+        let running = async {
+            futures::future::try_join_all(started.into_iter().map(async |started| started.await.map_err(failed)?))
+                .await?;
+            let (mut ready, mut said) = (Some(ready), String::new());
+            loop {
+                let can_answer = match &front {
+                    Some(front) => are_parts_up(front, &mut said).await,
+                    None => catalogs.iter().any(|(_, catalog)| catalog.newest().is_some()),
+                };
+                health.set(can_answer).await;
+                ready.take_if(|_| can_answer).into_iter().for_each(|ready| ready());
+                tokio::time::sleep(if ready.is_some() { config.poll.min(40 * TICK) } else { config.poll }).await;
+                gate.reload_tokens();
+            }
+        };
+        let life = async {
+            tokio::select! {
+                failure = running => return failure,
+                () = stop => {}
+            }
+            tracing::info!("stopping");
+            health.set(false).await;
+            tokio::time::sleep(config.limits.drain_delay).await;
+            let _ = close.send(());
+            // A peer that ignores the goodbye must not hold up the exit.
+            let calls_end = async {
+                while metrics.calls.get() > 0 || gate.is_sending() {
+                    tokio::time::sleep(TICK).await;
+                }
+                tokio::time::sleep(LINGER).await;
+            };
+            let _ = tokio::time::timeout(config.limits.shutdown, calls_end).await;
+            Ok(())
         };
         tokio::select! {
-            failure = readiness => failure,
-            served = server => served.map_err(|error| Error::Server(error.to_string())),
-            () = deadline => Ok(()),
+            ended = life => ended,
+            served = server => served.map_err(failed),
+            failure = scraped => failure,
         }
     }
 }
 
-enum News {
-    First(Result<(), sotto_store::Error>),
-    Polled,
+struct Health {
+    reporter: HealthReporter,
+    metrics: Arc<Metrics>,
 }
 
-/// Runs a watcher on a thread of its own, until the handle is dropped.
-fn watch(mut watcher: Watcher, poll: Duration, news: async_mpsc::Sender<News>) -> mpsc::Sender<()> {
-    let (handle, dropped) = mpsc::channel();
+impl Health {
+    async fn set(&self, is_serving: bool) {
+        // Watchers of the service hear of every report, so only changes are reported once it serves.
+        if self.metrics.ready.set(is_serving.into()) == 0 || !is_serving {
+            for service in ["", lookup_server::SERVICE_NAME] {
+                let status = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+                self.reporter.set_service_status(service, status).await;
+            }
+        }
+    }
+}
+
+/// `said` is the last trouble that was logged.
+async fn are_parts_up(front: &Front, said: &mut String) -> bool {
+    let trouble = match front.versions("").await {
+        Ok((_, versions)) if versions.is_empty() => "the parts have no version in common yet".into(),
+        // Parts with several tables need a name.
+        Err(status) if Reason::of(&status) != Some(Reason::UnknownTable) => status.message().into(),
+        _ => String::new(),
+    };
+    if trouble != *said && !trouble.is_empty() {
+        tracing::warn!("{trouble}");
+    }
+    *said = trouble;
+    said.is_empty()
+}
+
+fn transport(config: &Config) -> Result<Server, Error> {
+    let server = Server::builder()
+        .accept_http1(true)
+        .initial_stream_window_size(wire::WINDOW)
+        .initial_connection_window_size(wire::WINDOW)
+        .max_frame_size(256 << 10)
+        .max_concurrent_streams(config.limits.streams);
+    let Some(tls) = &config.tls else { return Ok(server) };
+    let mut settings =
+        ServerTlsConfig::new().identity(Identity::from_pem(&tls.certificate, &tls.key)).timeout(config.limits.timeout);
+    if let Some(authority) = &tls.client_authority {
+        settings = settings.client_ca_root(Certificate::from_pem(authority));
+    }
+    server
+        .tls_config(settings)
+        .map_err(|error| Error::Config(format!("can't use the TLS files: {}", wire::root_cause(&error))))
+}
+
+fn cors(origins: &[String]) -> Result<CorsLayer, Error> {
+    let parse = |origin: &String| {
+        let value = origin.trim_end_matches('/').parse().ok().filter(|_| origin.contains("://"));
+        value.ok_or_else(|| Error::Config(format!("{origin:?} is not an origin, such as https://example.com")))
+    };
+    let allowed = match origins.iter().any(|origin| origin == "*") {
+        true => AllowOrigin::any(),
+        false => AllowOrigin::list(origins.iter().map(parse).collect::<Result<Vec<_>, _>>()?),
+    };
+    let [web, agent, timeout] = ["x-grpc-web", "x-user-agent", "grpc-timeout"].map(HeaderName::from_static);
+    Ok(CorsLayer::new()
+        .allow_origin(allowed)
+        .allow_methods([http::Method::POST])
+        .allow_headers([AUTHORIZATION, CONTENT_TYPE, web, agent, timeout])
+        .expose_headers(["grpc-status", "grpc-message", wire::TRAILER].map(HeaderName::from_static))
+        .max_age(Duration::from_secs(7200)))
+}
+
+/// Runs a watcher on a thread of its own, until the handle is dropped. The other half hears how its start went.
+fn watch(mut watcher: Watcher, poll: Duration) -> (mpsc::Sender<()>, oneshot::Receiver<Result<(), Error>>) {
+    let ((handle, dropped), (report, started)) = (mpsc::channel(), oneshot::channel());
     std::thread::spawn(move || {
-        // Nobody listens once the daemon is ready.
-        let _ = news.blocking_send(News::First(watcher.refresh()));
+        let _ = report.send(watcher.start());
         while dropped.recv_timeout(poll) == Err(RecvTimeoutError::Timeout) {
             watcher.poll();
-            let _ = news.blocking_send(News::Polled);
         }
     });
-    handle
+    (handle, started)
 }

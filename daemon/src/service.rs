@@ -1,4 +1,4 @@
-//! The gRPC service. It checks each request before any work is done for it.
+//! The gRPC services of a daemon that has tables. They check each request before any work is done for it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,76 +6,111 @@ use std::sync::Arc;
 use futures::stream::{self, BoxStream, StreamExt};
 use sotto_schemas::Digest;
 use sotto_schemas::wire::lookup_server::Lookup;
-use sotto_schemas::wire::{self, GetHintRequest, GetHintResponse, GetManifestRequest, GetManifestResponse};
-use sotto_schemas::wire::{QueryRequest, QueryResponse, Reason};
+use sotto_schemas::wire::part_server::Part;
+use sotto_schemas::wire::{self, Answer, DescribeResponse, GetHintRequest, GetHintResponse, GetManifestRequest};
+use sotto_schemas::wire::{GetManifestResponse, QueryRequest, QueryResponse, Reason, ScanResponse};
 use tonic::{Request, Response, Status};
 
+use crate::Share;
 use crate::catalog::Catalog;
-use crate::scanner::Scanner;
+use crate::gate::Gate;
+use crate::scanner::{Scan, Scanner};
 
 pub(crate) struct Service {
     pub tables: BTreeMap<String, Arc<Catalog>>,
+    pub share: Option<Share>,
     pub hints_url: String,
     pub scanner: Scanner,
+    pub gate: Arc<Gate>,
+}
+
+pub(crate) type HintStream = BoxStream<'static, Result<GetHintResponse, Status>>;
+
+pub(crate) fn digest(bytes: &[u8]) -> Result<Digest, Status> {
+    bytes.try_into().map(Digest).map_err(|_| Reason::Malformed.status("a digest has 32 bytes"))
+}
+
+pub(crate) fn unknown_version() -> Status {
+    Reason::UnknownVersion.status("the daemon doesn't hold this version")
+}
+
+pub(crate) fn no_version() -> Status {
+    Reason::NoVersion.status("the table has no version yet")
 }
 
 impl Service {
-    fn table(&self, name: &str) -> Result<&Catalog, Status> {
-        let only = self.tables.values().next().filter(|_| name.is_empty() && self.tables.len() == 1);
-        only.or_else(|| self.tables.get(name)).map(|catalog| &**catalog).ok_or_else(|| {
+    fn table(&self, name: &str) -> Result<(&String, &Arc<Catalog>), Status> {
+        let only = self.tables.iter().next().filter(|_| name.is_empty() && self.tables.len() == 1);
+        only.or_else(|| self.tables.get_key_value(name)).ok_or_else(|| {
             let names: Vec<&str> =
                 self.tables.keys().map(|name| if name.is_empty() { "(unnamed)" } else { name }).collect();
             Reason::UnknownTable.status(format!("the daemon serves no such table; it has: {}", names.join(", ")))
         })
     }
-}
 
-fn digest(bytes: &[u8]) -> Result<Digest, Status> {
-    bytes.try_into().map(Digest).map_err(|_| Reason::Malformed.status("a digest has 32 bytes"))
+    fn as_whole(&self) -> Result<(), Status> {
+        let refuse = |Share { index, count }| {
+            Err(Reason::WrongRole.status(format!("this daemon has only part {} of {count}; ask its front", index + 1)))
+        };
+        self.share.map_or(Ok(()), refuse)
+    }
+
+    fn as_part(&self) -> Result<(u32, u32), Status> {
+        let share = self.share.ok_or_else(|| Reason::WrongRole.status("this daemon was started without --part"))?;
+        Ok((share.index as u32, share.count as u32))
+    }
+
+    async fn answers(&self, request: QueryRequest) -> Result<Vec<Answer>, Status> {
+        let held =
+            self.table(&request.table)?.1.find(&digest(&request.manifest_digest)?).ok_or_else(unknown_version)?;
+        let rows = request.check(&held.version)?;
+        self.scanner.answer(Scan { held, rows, queries: request.queries, is_raw: self.share.is_some() }).await
+    }
 }
 
 #[tonic::async_trait]
 impl Lookup for Service {
-    type GetHintStream = BoxStream<'static, Result<GetHintResponse, Status>>;
+    type GetHintStream = HintStream;
 
     async fn get_manifest(
         &self,
         request: Request<GetManifestRequest>,
     ) -> Result<Response<GetManifestResponse>, Status> {
-        let table = &request.get_ref().table;
-        let newest =
-            self.table(table)?.newest().ok_or_else(|| Reason::NoVersion.status("the table has no version yet"))?;
-        let name =
-            if table.is_empty() && self.tables.len() == 1 { self.tables.keys().next().unwrap_or(table) } else { table };
-        let hints_url = self.hints_url.replace("{table}", name);
-        Ok(Response::new(GetManifestResponse { manifest: newest.version.bytes().clone(), hints_url }))
+        self.as_whole()?;
+        let (name, catalog) = self.table(&request.get_ref().table)?;
+        let manifest = catalog.newest().ok_or_else(no_version)?.version.bytes().clone();
+        Ok(Response::new(GetManifestResponse { manifest, hints_url: self.hints_url.replace("{table}", name) }))
     }
 
-    async fn get_hint(&self, request: Request<GetHintRequest>) -> Result<Response<Self::GetHintStream>, Status> {
+    async fn get_hint(&self, request: Request<GetHintRequest>) -> Result<Response<HintStream>, Status> {
         let request = request.get_ref();
-        let hint = self.table(&request.table)?.hint(&digest(&request.digest)?);
+        let hint = self.table(&request.table)?.1.hint(&digest(&request.digest)?);
         let hint = hint.ok_or_else(|| Reason::UnknownHint.status("the daemon holds no such hint"))?;
         if request.offset > hint.len() as u64 {
             return Err(Reason::Malformed.status("the offset is past the hint's end"));
         }
         let starts = (request.offset as usize..hint.len()).step_by(wire::HINT_CHUNK);
         let chunk = move |start| GetHintResponse { data: hint.slice(start..hint.len().min(start + wire::HINT_CHUNK)) };
-        Ok(Response::new(stream::iter(starts).map(chunk).map(Ok).boxed()))
+        self.gate.download(async { Ok(stream::iter(starts).map(chunk).map(Ok).boxed()) }).await.map(Response::new)
     }
 
     async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {
-        let QueryRequest { table, manifest_digest, partition, queries } = request.into_inner();
-        let held = self.table(&table)?.find(&digest(&manifest_digest)?);
-        let held = held.ok_or_else(|| Reason::UnknownVersion.status("the daemon doesn't hold this version"))?;
-        let (limit, length) = (wire::batch_limit(held.version.scheme()), held.version.scheme().query_bytes());
-        if partition != 0 {
-            return Err(Reason::Malformed.status("the version has only partition 0"));
-        } else if !(1..=limit).contains(&queries.len()) {
-            return Err(Reason::Malformed.status(format!("a request for this version holds 1 to {limit} queries")));
-        } else if let Some(query) = queries.iter().find(|query| query.len() != length) {
-            return Err(Reason::Malformed
-                .status(format!("a query has {} bytes, but this version's have {length}", query.len())));
-        }
-        Ok(Response::new(QueryResponse { manifest_digest, answers: self.scanner.answer(held, queries).await? }))
+        self.as_whole()?;
+        let manifest_digest = request.get_ref().manifest_digest.clone();
+        Ok(Response::new(QueryResponse { answers: self.answers(request.into_inner()).await?, manifest_digest }))
+    }
+}
+
+#[tonic::async_trait]
+impl Part for Service {
+    async fn describe(&self, request: Request<GetManifestRequest>) -> Result<Response<DescribeResponse>, Status> {
+        let ((part, parts), (name, catalog)) = (self.as_part()?, self.table(&request.get_ref().table)?);
+        let manifests = catalog.held().iter().map(|held| held.version.bytes().clone()).collect();
+        Ok(Response::new(DescribeResponse { part, parts, manifests, table: name.clone() }))
+    }
+
+    async fn scan(&self, request: Request<QueryRequest>) -> Result<Response<ScanResponse>, Status> {
+        let (part, parts) = self.as_part()?;
+        Ok(Response::new(ScanResponse { part, parts, answers: self.answers(request.into_inner()).await? }))
     }
 }

@@ -1,63 +1,92 @@
 //! Keeping one table's catalog up with its store.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use sotto_schemas::Digest;
-use sotto_store::{Cache, Error, Store};
+use sotto_schemas::{Digest, PublicKey, Version, paths};
+use sotto_store::{Cache, Store};
 
+use crate::Error;
 use crate::catalog::Catalog;
+use crate::metrics::Metrics;
 
-/// How long a version that was refused is left alone. Each try may download a whole table.
-const REFUSAL: Duration = Duration::from_secs(60);
+/// A version that failed is left alone for as long as it has been failing, up to this. Each try may download much.
+const MAX_REST: Duration = Duration::from_secs(300);
+/// How long a start waits for the store if the cache has a version.
+const STORE_PATIENCE: Duration = Duration::from_secs(3);
+/// How far back a start looks for a whole version.
+const MAX_STEPS_BACK: usize = 8;
 
 pub(crate) struct Watcher {
-    location: String,
-    cache: Cache,
-    catalog: Arc<Catalog>,
-    refused: Option<(Digest, Instant)>,
-    /// The last trouble that was logged, which isn't logged again while it lasts.
-    trouble: Option<String>,
+    pub name: String,
+    pub location: String,
+    pub cache: Cache,
+    pub catalog: Arc<Catalog>,
+    pub trusted: Vec<PublicKey>,
+    pub metrics: Arc<Metrics>,
+    pub troubles: Troubles,
+}
+
+#[derive(Default)]
+pub(crate) struct Troubles {
+    /// A version that failed, and when it first and last did.
+    refused: Option<(Digest, Instant, Instant)>,
+    /// The last one that was logged, which isn't logged again while it lasts.
+    logged: Option<String>,
+}
+
+/// The store and its newest version, if it has any.
+fn newest(location: &str) -> Result<Option<(Store, Version)>, Error> {
+    match Store::open(location) {
+        Err(sotto_store::Error::NoFolder(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+        Ok(store) => Ok(store.newest()?.map(|version| (store, version))),
+    }
 }
 
 impl Watcher {
-    pub fn new(location: String, cache: Cache, catalog: Arc<Catalog>) -> Self {
-        Self { location, cache, catalog, refused: None, trouble: None }
-    }
-
-    /// Takes up the store's newest version, unless it is already served. An empty store is no error.
-    pub fn refresh(&mut self) -> Result<(), Error> {
-        let (store, newest) = match Store::open(&self.location) {
-            Ok(store) => (Some(store.clone()), store.newest()?),
-            Err(Error::NoFolder(_)) => (None, None),
-            Err(error) => return Err(error),
-        };
-        let (Some(store), Some(version)) = (store, newest) else {
-            if self.is_news("empty") {
-                tracing::warn!("{} holds no version yet; waiting for one", self.location);
-            }
-            return Ok(());
-        };
-        // Digests are compared, and not numbers, so that a store that was made anew is noticed too.
-        let digest = version.digest();
-        let is_served = self.catalog.newest().is_some_and(|held| held.version.digest() == digest);
-        if is_served || self.refused.is_some_and(|(refused, when)| refused == digest && when.elapsed() < REFUSAL) {
-            return Ok(());
+    /// Takes up the store's newest version or, failing that, the last good one. An empty store is no error.
+    pub fn start(&mut self) -> Result<(), Error> {
+        let cached = self.cache.version(&self.location);
+        let (reply, found) = mpsc::channel();
+        let location = self.location.clone();
+        std::thread::spawn(move || reply.send(newest(&location)));
+        let found = found.recv_timeout(if cached.is_some() { STORE_PATIENCE } else { Duration::MAX });
+        let answers = found.is_ok();
+        let outcome = found.unwrap_or_else(|_| Err(Error::Config(format!("{} doesn't answer", self.location))));
+        let outcome = outcome.and_then(|newest| self.take_up(newest));
+        if self.catalog.newest().is_none()
+            && !cached.is_some_and(|version| self.add(None, &version).is_ok())
+            && answers
+            && outcome.is_err()
+        {
+            self.step_back();
         }
-        let added = self.catalog.add(version.clone(), &store, &self.cache);
-        self.refused = matches!(added, Err(Error::Format { .. })).then(|| (digest, Instant::now()));
-        if let Err(error) = self.cache.keep_only(&self.catalog.digests()) {
-            tracing::warn!("{error}");
+        match outcome {
+            Err(error) if self.catalog.newest().is_none() => return Err(error),
+            outcome => self.report(outcome),
         }
-        added?;
-        self.trouble = None;
-        tracing::info!(store = self.location, version = version.number(), keys = version.manifest().keys, "serving");
         Ok(())
     }
 
-    /// As [`Watcher::refresh`], but an error is only logged, since the last good version goes on answering.
+    fn step_back(&self) -> Option<()> {
+        let store = Store::open(&self.location).ok()?;
+        let mut older = store.numbers().ok()?.into_iter().rev().skip(1).take(MAX_STEPS_BACK);
+        older.find_map(|number| self.add(Some(&store), &store.version(number).ok()?).ok())
+    }
+
+    /// Looks for a newer version. An error is only logged, since the last good one goes on answering.
     pub fn poll(&mut self) {
-        if let Err(error) = self.refresh()
+        if self.catalog.retire() {
+            self.tidy(None);
+        }
+        let outcome = newest(&self.location).and_then(|newest| self.take_up(newest));
+        self.report(outcome);
+    }
+
+    fn report(&mut self, outcome: Result<(), Error>) {
+        self.metrics.set_behind(&self.name, outcome.is_err() || self.troubles.refused.is_some());
+        if let Err(error) = outcome
             && self.is_news(&error.to_string())
         {
             let serving = self.catalog.newest().map(|held| held.version.number());
@@ -65,7 +94,68 @@ impl Watcher {
         }
     }
 
+    fn take_up(&mut self, newest: Option<(Store, Version)>) -> Result<(), Error> {
+        let served = self.catalog.newest().map(|held| held.version.clone());
+        let Some((store, version)) = newest else {
+            if served.is_some() || self.cache.version(&self.location).is_some() {
+                return Err(sotto_store::Error::Empty(self.location.clone()).into());
+            } else if self.is_news("empty") {
+                tracing::warn!("{} holds no version yet; waiting for one", self.location);
+            }
+            return Ok(());
+        };
+        // Digests are compared, and not numbers, so that a store that was made anew is noticed too.
+        let digest = version.digest();
+        let refused = self.troubles.refused.filter(|(refused, ..)| *refused == digest);
+        if let Some(served) = served.as_ref().filter(|served| version.is_before(served)) {
+            return Err(Error::Config(format!(
+                "the store has gone back from version {} to {}",
+                served.number(),
+                version.number()
+            )));
+        } else if served.is_some_and(|served| served.digest() == digest) {
+            self.troubles = Troubles::default();
+            return Ok(());
+        } else if refused.is_some_and(|(_, first, last)| last.elapsed() < (last - first).min(MAX_REST)) {
+            return Ok(());
+        }
+        let (start, added) = (Instant::now(), self.add(Some(&store), &version));
+        self.troubles.refused =
+            added.is_err().then(|| (digest, refused.map_or(start, |(_, first, _)| first), Instant::now()));
+        added
+    }
+
+    /// Without a store, all that the version needs must be in the cache.
+    fn add(&self, store: Option<&Store>, version: &Version) -> Result<(), Error> {
+        let path = format!("{}/{}", self.location.trim_end_matches('/'), paths::manifest(version.number()));
+        version.require_signer(&self.trusted).map_err(|problem| sotto_store::Error::Format { path, problem })?;
+        let added = self.catalog.add(version, |kind, object| self.cache.fetch(store, kind, object));
+        if added.is_ok() {
+            if let Err(error) = self.cache.remember(&self.location, version) {
+                tracing::warn!("{error}");
+            }
+            tracing::info!(
+                store = self.location,
+                version = version.number(),
+                keys = version.manifest().keys,
+                "serving"
+            );
+        }
+        self.tidy(Some(version));
+        added
+    }
+
+    /// Leaves in the cache only what is held or remembered, and what has arrived of a version that will be tried again.
+    fn tidy(&self, coming: Option<&Version>) {
+        let held = self.catalog.held().into_iter().map(|held| held.version.clone());
+        let versions = held.chain(coming.cloned()).chain(self.cache.version(&self.location));
+        let wanted = versions.flat_map(|version| self.catalog.needs(&version)).map(|(_, object)| object.digest);
+        if let Err(error) = self.cache.keep_only(&wanted.collect()) {
+            tracing::warn!("{error}");
+        }
+    }
+
     fn is_news(&mut self, trouble: &str) -> bool {
-        self.trouble.replace(trouble.into()).as_deref() != Some(trouble)
+        self.troubles.logged.replace(trouble.into()).as_deref() != Some(trouble)
     }
 }

@@ -24,6 +24,8 @@ mod product;
 pub mod reference;
 mod table;
 pub mod ternary;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+pub mod wasm_stream;
 
 pub use audit::Audit;
 pub use kernel::{Kernel, KernelError};

@@ -58,6 +58,17 @@ impl<'a> Table<'a> {
         self.columns
     }
 
+    /// The table of the panels that hold these rows, and how many of its rows come before them.
+    ///
+    /// # Panics
+    /// If the rows reach past the table's.
+    pub fn panels_around(&self, rows: std::ops::Range<usize>) -> (Self, usize) {
+        assert!(rows.start <= rows.end && rows.end <= self.rows);
+        let (first, groups) = (rows.start / PANEL_ROWS, self.columns / GROUP_COLUMNS);
+        let blocks = &self.blocks[first * groups..rows.end.div_ceil(PANEL_ROWS) * groups];
+        (Self { blocks, rows: rows.end - first * PANEL_ROWS, columns: self.columns }, rows.start % PANEL_ROWS)
+    }
+
     /// Adds one column's bytes from `first_row` on to `sums`, modulo 256.
     ///
     /// # Panics

@@ -132,7 +132,8 @@ fn an_audit_passes_the_product_and_catches_any_flipped_bit() {
     let table = Table::new(&bytes, 5, 200).unwrap();
     let mut rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let audit = Audit::new(kernel, 24, |bytes| rng.fill_bytes(bytes));
-    let [left, right] = [0..68, 68..200].map(|columns| audit.witness(&[table], columns, &Vectors(&vectors)).into_rows());
+    let [left, right] =
+        [0..68, 68..200].map(|columns| audit.witness(&[table], columns, &Vectors(&vectors)).into_rows());
     let witness: Vec<u32> = left.iter().zip(&right).map(|(a, b)| a.wrapping_add(*b)).collect();
     assert!(audit.accepts(&sums, &witness));
     assert!(!audit.accepts(&sums, &left) && !audit.accepts(&sums[24..], &witness));

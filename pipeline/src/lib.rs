@@ -26,6 +26,6 @@ pub use error::{Error, ErrorKind};
 pub use options::{OnDuplicate, OnNullKey, Options, SchemeName, Split};
 pub use report::{Change, Progress, Report, Silent, StageReport, Work};
 pub use runner::{Done, HintPool, InProcess, Runner, Tasks, with_threads};
-pub use source::{Import, Importer, MEMORY_SCHEME, NoImporter, TableFormat, stage_part};
+pub use source::{Import, Importer, MEMORY_SCHEME, NoImporter, TableFormat, each_value, stage_part};
 pub use stages::hint::Part;
 pub use stages::{Stage, finish_parts, run_part, run_task};

@@ -28,7 +28,11 @@ pub(crate) struct Parent {
 
 impl ParentName {
     pub fn new(store: &str, version: &Version) -> Result<Self, Error> {
-        Ok(Self { store: Store::open(store)?.storage().absolute_location(), number: version.number(), digest: version.digest() })
+        Ok(Self {
+            store: Store::open(store)?.storage().absolute_location(),
+            number: version.number(),
+            digest: version.digest(),
+        })
     }
 
     pub fn open(&self) -> Result<Parent, Error> {
@@ -71,7 +75,8 @@ impl Parent {
             let (first, end, all) = (shard.first_band, shard.first_band + shard.bands, self.bands(shard));
             if all == 0 || first * buckets < (bucket + 1) * all && bucket * all < end * buckets {
                 let index = self.index(shard)?;
-                let [start, end] = [bucket, bucket + 1].map(|edge| index.entries().partition_point(|entry| entry.key.part_of(buckets) < edge));
+                let [start, end] = [bucket, bucket + 1]
+                    .map(|edge| index.entries().partition_point(|entry| entry.key.part_of(buckets) < edge));
                 entries.extend(index.entries()[start..end].iter().map(|head| Entry::stored(*head, shard.layer)));
             }
         }
@@ -87,19 +92,33 @@ impl Parent {
         for entry in entries.iter_mut().filter(|entry| !entry.head.is_deleted()) {
             let (key, Some(layer)) = (entry.key(), entry.layer()) else { continue };
             let band = key.part_of(version.layout().layers()[layer].band_seeds.len());
-            let place = version.shards().partition_point(|shard| (shard.layer, shard.first_band) <= (layer, band)).saturating_sub(1);
+            let place = version
+                .shards()
+                .partition_point(|shard| (shard.layer, shard.first_band) <= (layer, band))
+                .saturating_sub(1);
             let shard = &version.shards()[place];
             // Entries come in order of hash, so a layer's last shard is done with.
             if open.get(&layer).is_none_or(|(held, ..)| *held != place) {
-                let hint = objects::read_hint(&self.map(Kind::Hint, shard.hint)?, shard.rows, version.scheme().hint_row_bytes());
-                open.insert(layer, (place, self.map(Kind::Table, shard.table)?, Spill::new([hint.map_err(unusable)?.spill])?));
+                let hint = objects::read_hint(
+                    &self.map(Kind::Hint, shard.hint)?,
+                    shard.rows,
+                    version.scheme().hint_row_bytes(),
+                );
+                open.insert(
+                    layer,
+                    (place, self.map(Kind::Table, shard.table)?, Spill::new([hint.map_err(unusable)?.spill])?),
+                );
             }
             let (_, table, spill) = &open[&layer];
-            let table = objects::read_table(table, shard.rows, version.layout().geometry().columns()).map_err(unusable)?;
+            let table =
+                objects::read_table(table, shard.rows, version.layout().geometry().columns()).map_err(unusable)?;
             let extract = || version.layout().extract(&key, entry.length() as usize, layer, shard.first_band, &table);
             let sealed = spill.find(&key).map(<[u8]>::to_vec).or_else(extract);
-            let is_whole = |sealed: &Vec<u8>| sealed.len() == entry.length() as usize && matches!(record::open(&key, sealed), Ok(Some(_)));
-            let sealed = sealed.filter(is_whole).ok_or_else(|| unusable("its index lists a record that its table lacks"))?;
+            let is_whole = |sealed: &Vec<u8>| {
+                sealed.len() == entry.length() as usize && matches!(record::open(&key, sealed), Ok(Some(_)))
+            };
+            let sealed =
+                sealed.filter(is_whole).ok_or_else(|| unusable("its index lists a record that its table lacks"))?;
             found(entry, &sealed);
         }
         Ok(())

@@ -43,7 +43,9 @@ impl<'a> Records<'a> {
             let start = u64::from(entry.offset);
             let (ranges, end) = (&mut ranges[run_of(runs, entry)], start + u64::from(entry.length()));
             match ranges.last_mut() {
-                Some(last) if start - last.end <= MAX_GAP.min(slack) => (slack, last.end) = (slack - (start - last.end), end),
+                Some(last) if start - last.end <= MAX_GAP.min(slack) => {
+                    (slack, last.end) = (slack - (start - last.end), end)
+                }
                 _ => ranges.push(start..end),
             }
         }
@@ -53,7 +55,8 @@ impl<'a> Records<'a> {
         };
         let wanted: Vec<_> = runs.first_rows.iter().zip(&ranges).flat_map(named).collect();
         let mut read = workspace.store().storage().read_ranges(&wanted)?.into_iter();
-        let pieces = ranges.iter().map(|ranges| ranges.iter().map(|range| range.start).zip(&mut read).collect()).collect();
+        let pieces =
+            ranges.iter().map(|ranges| ranges.iter().map(|range| range.start).zip(&mut read).collect()).collect();
         Ok(Self { runs, pieces, others })
     }
 

@@ -22,7 +22,9 @@ pub struct Silent;
 
 impl Progress for Silent {
     fn begin(&self, _: Stage, _: usize) {}
-    fn advance(&self) -> Result<(), Error> { Ok(()) }
+    fn advance(&self) -> Result<(), Error> {
+        Ok(())
+    }
     fn note(&self, _: &str) {}
     fn end(&self, _: &StageReport) {}
 }

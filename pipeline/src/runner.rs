@@ -29,8 +29,11 @@ impl Tasks {
         let needed = (self.memory + self.memory / 3).max(1);
         if limit < needed {
             let least = ByteSize(needed.next_multiple_of(1 << 20)).as_mib();
-            return Err(Error::input(format!("--memory is too little: one task of the {} stage needs more", self.stage))
-                .help(format!("pass at least --memory {least}MiB")));
+            return Err(Error::input(format!(
+                "--memory is too little: one task of the {} stage needs more",
+                self.stage
+            ))
+            .help(format!("pass at least --memory {least}MiB")));
         }
         Ok((limit / needed) as usize)
     }
@@ -63,7 +66,9 @@ pub trait Runner: Sync {
     /// Settles where hints will be made. A build asks this first, so that a missing GPU shows at once.
     fn hint_pool(&self, device: Device, progress: &dyn Progress) -> Result<HintPool, Error> {
         let gpu = device.gpu(|error| progress.note(&format!("using the CPU, since {error}")));
-        let gpu = gpu.map_err(|error| Error::input(format!("--device cuda can't be met: {error}")).help("use --device cpu or auto"))?;
+        let gpu = gpu.map_err(|error| {
+            Error::input(format!("--device cuda can't be met: {error}")).help("use --device cpu or auto")
+        })?;
         Ok(HintPool { workers: 1, gpu: gpu.map(|gpu| gpu.name().into()) })
     }
 }
@@ -78,7 +83,10 @@ fn in_turn(tasks: &Tasks, done: Done<'_>) -> Result<Vec<String>, Error> {
 }
 
 /// Does `work` on a pool of this many threads, or of one a core.
-pub fn with_threads<T: Send>(threads: Option<usize>, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
+pub fn with_threads<T: Send>(
+    threads: Option<usize>,
+    work: impl FnOnce() -> Result<T, Error> + Send,
+) -> Result<T, Error> {
     rayon::ThreadPoolBuilder::new().num_threads(threads.unwrap_or(0)).build().map_err(Error::system)?.install(work)
 }
 
@@ -98,7 +106,8 @@ impl InProcess {
 
 impl Runner for InProcess {
     fn run(&self, tasks: &Tasks, done: Done<'_>) -> Result<Vec<String>, Error> {
-        let fitting = self.memory.map_or_else(|| Ok(tasks.fitting(DEFAULT_MEMORY).unwrap_or(1)), |limit| tasks.fitting(limit))?;
+        let fitting =
+            self.memory.map_or_else(|| Ok(tasks.fitting(DEFAULT_MEMORY).unwrap_or(1)), |limit| tasks.fitting(limit))?;
         let at_once = fitting.min(self.threads).min(tasks.tasks.len()).max(1);
         // Tasks before a failed one still run, so that the error reported is always that of the first bad row.
         let first_failed = AtomicUsize::new(usize::MAX);

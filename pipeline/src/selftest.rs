@@ -55,14 +55,21 @@ fn expect(holds: bool, what: String, say: &dyn Fn(&str)) -> Result<(), Error> {
 
 /// Compares each kernel that the CPU has with a plain loop.
 pub fn cpu(say: &dyn Fn(&str)) -> Result<(), Error> {
-    let ((extreme, vectors, expected), sample, matrix) = (wrapping()?, Sample::random((1_000, 4_100)), PublicMatrix::new(&Seed([1; 32])));
-    let hint = |kernel: Kernel| Ok::<_, Error>(kernel.multiply(&[sample.table()?], 0..sample.columns, &matrix).into_rows());
+    let ((extreme, vectors, expected), sample, matrix) =
+        (wrapping()?, Sample::random((1_000, 4_100)), PublicMatrix::new(&Seed([1; 32])));
+    let hint =
+        |kernel: Kernel| Ok::<_, Error>(kernel.multiply(&[sample.table()?], 0..sample.columns, &matrix).into_rows());
     let portable = hint(Kernel::named("portable")?)?;
     for kernel in Kernel::available() {
-        let (name, product) = (kernel.name(), kernel.multiply(&[extreme.table()?], 0..extreme.columns, &Vectors(&vectors)));
+        let (name, product) =
+            (kernel.name(), kernel.multiply(&[extreme.table()?], 0..extreme.columns, &Vectors(&vectors)));
         expect(product.into_rows() == expected, format!("{name}: sums that wrap equal a plain loop's"), say)?;
         let (product, seconds) = timed(|| hint(kernel));
-        expect(product? == portable, format!("{name}: a hint of 1,000 rows equals the portable kernel's ({seconds:.3} s)"), say)?;
+        expect(
+            product? == portable,
+            format!("{name}: a hint of 1,000 rows equals the portable kernel's ({seconds:.3} s)"),
+            say,
+        )?;
     }
     Ok(())
 }
@@ -70,7 +77,8 @@ pub fn cpu(say: &dyn Fn(&str)) -> Result<(), Error> {
 /// Compares each GPU with the CPU, and then has all of them share one product through NCCL.
 pub fn cuda(say: &dyn Fn(&str)) -> Result<(), Error> {
     let (count, kernel, matrix) = (Gpu::count()?, Kernel::detect()?, PublicMatrix::new(&Seed([1; 32])));
-    let ((extreme, vectors, wrapped), small, wide) = (wrapping()?, Sample::random((333, 140_004)), Sample::random(WIDE));
+    let ((extreme, vectors, wrapped), small, wide) =
+        (wrapping()?, Sample::random((333, 140_004)), Sample::random(WIDE));
     let small_hint = kernel.multiply(&[small.table()?], 0..small.columns, &matrix).into_rows();
     let mut stream = blake3::Hasher::new_keyed(&Seed::random()?.0).finalize_xof();
     let audit = Audit::new(kernel, DIMENSION, |bytes| stream.fill(bytes));
@@ -96,12 +104,19 @@ pub fn cuda(say: &dyn Fn(&str)) -> Result<(), Error> {
 
         let (product, seconds) = timed(|| gpu.multiply(&[table], all.clone(), &matrix));
         let times = format!("{seconds:.3} s with copies; the check takes {audit_seconds:.3} s more");
-        expect(audit.accepts(&product?.into_rows(), &witness), &format!("the hint of 2^20 × 1 KiB passes its check ({times})"))?;
+        expect(
+            audit.accepts(&product?.into_rows(), &witness),
+            &format!("the hint of 2^20 × 1 KiB passes its check ({times})"),
+        )?;
         let kept = gpu.keep(table)?;
         for queries in [&queries[..1], &queries[..]] {
             let (product, seconds) = timed(|| gpu.multiply_kept(&[&kept], wide.columns, &Vectors(queries)));
             let expected = kernel.multiply(&[table], all.clone(), &Vectors(queries)).into_rows();
-            let what = format!("a batch of {} over that table, kept on the device, equals the CPU's ({:.2} ms)", queries.len(), seconds * 1e3);
+            let what = format!(
+                "a batch of {} over that table, kept on the device, equals the CPU's ({:.2} ms)",
+                queries.len(),
+                seconds * 1e3
+            );
             expect(product?.into_rows() == expected, &what)?;
         }
         gpus.push(gpu);
@@ -113,16 +128,21 @@ pub fn cuda(say: &dyn Fn(&str)) -> Result<(), Error> {
 
 /// Each rank's total. The ranks are threads that nobody joins, since NCCL hangs if one of them fails.
 fn share(gpus: Vec<Gpu>, sample: Sample, matrix: PublicMatrix) -> Result<Vec<Vec<u32>>, Error> {
-    let (at, ranks, shared, (report, totals)) = (Rendezvous::new()?, gpus.len(), Arc::new((sample, matrix)), mpsc::channel());
+    let (at, ranks, shared, (report, totals)) =
+        (Rendezvous::new()?, gpus.len(), Arc::new((sample, matrix)), mpsc::channel());
     for (rank, gpu) in gpus.into_iter().enumerate() {
         let (shared, report) = (shared.clone(), report.clone());
         let total = move || {
             let (sample, matrix) = &*shared;
-            let mut sums = gpu.multiply(&[sample.table()?], crate::stages::hint::columns_of(rank, ranks, sample.columns), matrix)?.into_rows();
+            let mut sums = gpu
+                .multiply(&[sample.table()?], crate::stages::hint::columns_of(rank, ranks, sample.columns), matrix)?
+                .into_rows();
             gpu.sum_across(at, rank, ranks, &mut sums)?;
             Ok(sums)
         };
         std::thread::spawn(move || report.send(total()));
     }
-    (0..ranks).map(|_| totals.recv_timeout(NCCL_PATIENCE).unwrap_or_else(|_| Err(Error::system("NCCL didn't finish")))).collect()
+    (0..ranks)
+        .map(|_| totals.recv_timeout(NCCL_PATIENCE).unwrap_or_else(|_| Err(Error::system("NCCL didn't finish"))))
+        .collect()
 }

@@ -28,9 +28,17 @@ impl ShardPlan {
         let shard = |number| {
             let buckets = match (plan.bands_of(number), plan.bands as usize) {
                 (_, 0) => 0..job.buckets,
-                (bands, all) => bands.start as usize * job.buckets / all..(bands.end as usize * job.buckets).div_ceil(all),
+                (bands, all) => {
+                    bands.start as usize * job.buckets / all..(bands.end as usize * job.buckets).div_ceil(all)
+                }
             };
-            Self { job: job.clone(), plan, number, is_above, buckets: buckets.map(|bucket| list.part(bucket)).collect() }
+            Self {
+                job: job.clone(),
+                plan,
+                number,
+                is_above,
+                buckets: buckets.map(|bucket| list.part(bucket)).collect(),
+            }
         };
         (0..plan.shards).map(shard).collect()
     }
@@ -51,7 +59,9 @@ impl ShardPlan {
     /// The memory that reading the entries and peeling them takes.
     pub fn index_memory(&self) -> u64 {
         let keys: u64 = self.buckets.iter().map(|bucket| bucket.keys).sum();
-        2 * ENTRY_BYTES * keys + 100 * keys / self.bands().len().max(1) as u64 + 16 * self.plan.geometry.columns() as u64
+        2 * ENTRY_BYTES * keys
+            + 100 * keys / self.bands().len().max(1) as u64
+            + 16 * self.plan.geometry.columns() as u64
     }
 
     /// The shard's entries, in order of hash.

@@ -155,7 +155,10 @@ pub(crate) fn write<T: Pod + Send>(workspace: &Workspace, name: &str, items: Vec
 }
 
 /// These ranges of items of these files, one after the other.
-pub(crate) fn read<T: Pod>(workspace: &Workspace, parts: impl Iterator<Item = (String, Range<u64>)>) -> Result<Vec<T>, Error> {
+pub(crate) fn read<T: Pod>(
+    workspace: &Workspace,
+    parts: impl Iterator<Item = (String, Range<u64>)>,
+) -> Result<Vec<T>, Error> {
     let size = size_of::<T>() as u64;
     let in_bytes = |(name, range): (String, Range<u64>)| (workspace.path(&name), range.start * size..range.end * size);
     let pieces = workspace.store().storage().read_ranges(&parts.map(in_bytes).collect::<Vec<_>>())?;

@@ -18,6 +18,9 @@ pub enum Error {
     /// The key's record is there, but not as it was written.
     #[error("the record read for this key is damaged")]
     DamagedRecord,
+    /// An answer doesn't decrypt, so it is not this table's answer to this query.
+    #[error("an answer doesn't decrypt")]
+    Undecryptable,
     /// The spill's entries don't fit together.
     #[error("the hint's spill is malformed")]
     MalformedSpill,

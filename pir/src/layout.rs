@@ -100,10 +100,20 @@ impl Layout {
 
     /// The first `length` bytes of a key's record, read in the open from the shard of `layer` that starts at `first_band`.
     /// `None` if it can't lie there.
-    pub fn extract(&self, key: &KeyHash, length: usize, layer: usize, first_band: usize, shard: &Table<'_>) -> Option<Vec<u8>> {
+    pub fn extract(
+        &self,
+        key: &KeyHash,
+        length: usize,
+        layer: usize,
+        first_band: usize,
+        shard: &Table<'_>,
+    ) -> Option<Vec<u8>> {
         let layer = self.layers.get(layer)?;
         let top = key.part_of(layer.band_seeds.len()).checked_sub(first_band)? * layer.band_rows();
-        if length > layer.band_rows() || top + layer.band_rows() > shard.rows() || shard.columns() != self.geometry.columns() {
+        if length > layer.band_rows()
+            || top + layer.band_rows() > shard.rows()
+            || shard.columns() != self.geometry.columns()
+        {
             return None;
         }
         let start = fuse::first_lane(key, layer.seed_of(key), layer.band_lanes) as usize * layer.lane_width as usize;
@@ -116,17 +126,22 @@ impl Layout {
         Some(record)
     }
 
-    /// From the sum of the key's columns in every row, keeps the key's band of each layer. It touches every row alike.
-    pub(crate) fn keep_bands(&self, key: &KeyHash, mut rows: &[u8]) -> Zeroizing<Vec<u8>> {
+    /// From the sum of the key's columns in some whole bands, which start at row `first`, keeps the key's band of each
+    /// layer, or zeros if that isn't among them. It touches every row alike.
+    pub(crate) fn keep_bands(&self, key: &KeyHash, first: usize, rows: &[u8]) -> Zeroizing<Vec<u8>> {
         let mut kept = Zeroizing::new(vec![0; self.layers.iter().map(kept_rows).sum()]);
+        let mut top = 0usize;
         for (layer, place) in self.layers.iter().zip(self.kept_places()) {
             let wanted = key.part_of(layer.band_seeds.len()) as u32;
-            let (own, rest) = rows.split_at(layer.rows());
-            for (index, band) in (0..).zip(own.chunks_exact(layer.band_rows())) {
+            for index in 0..layer.band_seeds.len() as u32 {
+                let band = top.checked_sub(first).and_then(|start| rows.get(start..start + layer.band_rows()));
                 let mask = std::hint::black_box(mask_if_equal(index, wanted) as u8);
-                kept[place.clone()].iter_mut().zip(band).for_each(|(kept, byte)| *kept |= byte & mask);
+                kept[place.clone()]
+                    .iter_mut()
+                    .zip(band.unwrap_or_default())
+                    .for_each(|(kept, byte)| *kept |= byte & mask);
+                top += layer.band_rows();
             }
-            rows = rest;
         }
         kept
     }

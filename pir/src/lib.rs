@@ -5,6 +5,7 @@
 //! a key's columns from the table without showing which.
 
 pub mod band;
+pub mod batch;
 mod error;
 pub mod fuse;
 mod key;

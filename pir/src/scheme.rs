@@ -4,6 +4,7 @@
 //! secret can't be used twice. Up to and including `receive`, the time taken doesn't depend on the key, so a caller can
 //! send a whole batch before it decodes any of it.
 
+use std::any::Any;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -33,7 +34,10 @@ pub trait ScanScheme: Send + Sync {
     /// Reads a query as the vector by which the table is multiplied.
     fn read_query(&self, query: &[u8]) -> Result<Vec<u32>, Error>;
 
-    /// The answer, from the product of each row in turn with the query's vector.
+    /// The length of an answer for only these rows, or `None` if they can't be asked for alone.
+    fn region_bytes(&self, rows: &Range<usize>) -> Option<usize>;
+
+    /// The answer, from the product of each row asked for with the query's vector.
     fn finish_answer(&self, sums: &[u32]) -> Result<Vec<u8>, Error>;
 
     /// The range of all columns.
@@ -67,12 +71,18 @@ pub trait ScanClient: Send + Sync {
     /// Does the costly part of `count` queries, which doesn't depend on their keys, in one pass.
     fn prepare(&self, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error>;
 
+    /// As [`ScanClient::prepare`], for queries that ask for only these rows, which are whole bands.
+    fn prepare_region(&self, rows: Range<usize>, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error>;
+
+    /// Those of another version's unused queries that serve this one too, as they do when it has only other layers.
+    fn adopt(&self, queries: Vec<Box<dyn PreparedQuery>>) -> Vec<Box<dyn PreparedQuery>>;
+
     /// The key's newest record, or `None` if it has none.
     fn decode(&self, retrieved: Retrieved) -> Result<Option<Record<Vec<u8>>>, Error>;
 }
 
 /// A query without a key yet. Using one twice would reveal both keys.
-pub trait PreparedQuery: Send {
+pub trait PreparedQuery: Any + Send {
     /// The bytes to send, and what will read the answer.
     fn aim(self: Box<Self>, key: &KeyHash) -> Result<(Vec<u8>, Box<dyn PendingAnswer>), Error>;
 }
@@ -87,4 +97,11 @@ pub trait PendingAnswer: Send {
 pub struct Retrieved {
     pub(crate) key: KeyHash,
     pub(crate) bytes: Zeroizing<Vec<u8>>,
+}
+
+impl Retrieved {
+    /// Adds what a query for other rows has retrieved for the same key.
+    pub fn join(&mut self, other: &Self) {
+        self.bytes.iter_mut().zip(other.bytes.iter()).for_each(|(own, other)| *own |= other);
+    }
 }

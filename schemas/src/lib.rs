@@ -2,6 +2,7 @@
 //!
 //! Each format carries a version. `docs/formats.md` is the specification.
 
+pub mod dial;
 mod error;
 mod ids;
 pub mod index;

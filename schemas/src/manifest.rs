@@ -73,9 +73,9 @@ pub enum ValueForm {
     Json,
 }
 
-/// How a table is read privately.
+/// How a table is read privately. Its security parameters are constants, and a manifest that names any is refused.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "name", rename_all = "lowercase")]
+#[serde(tag = "name", rename_all = "lowercase", deny_unknown_fields)]
 pub enum Scheme {
     /// See [`sotto_pir::simple`].
     Simple {
@@ -204,7 +204,9 @@ impl Manifest {
             return Err(FormatError::Newer(format!("the manifest has format {}", preamble.format)));
         }
         if let Some(signature) = &preamble.signature
-            && !before.strip_suffix(signature_member(signature)?.as_bytes()).is_some_and(|signed| signature.is_on(signed))
+            && !before
+                .strip_suffix(signature_member(signature)?.as_bytes())
+                .is_some_and(|signed| signature.is_on(signed))
         {
             return Err(FormatError::Damaged("the manifest's signature".into()));
         }

@@ -70,6 +70,7 @@ impl PublicKey {
 impl Signature {
     pub fn is_on(&self, bytes: &[u8]) -> bool {
         let signature = ed25519_dalek::Signature::from_bytes(&self.ed25519);
-        VerifyingKey::from_bytes(&self.key.0).is_ok_and(|key| key.verify_strict(&[CONTEXT, bytes].concat(), &signature).is_ok())
+        VerifyingKey::from_bytes(&self.key.0)
+            .is_ok_and(|key| key.verify_strict(&[CONTEXT, bytes].concat(), &signature).is_ok())
     }
 }

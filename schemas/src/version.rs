@@ -154,6 +154,11 @@ impl Version {
         self.0.manifest.version
     }
 
+    /// Whether it is an earlier version of the same store.
+    pub fn is_before(&self, other: &Self) -> bool {
+        self.manifest().store_id == other.manifest().store_id && self.number() < other.number()
+    }
+
     /// The digest of the manifest's file, by which queries name the version.
     pub fn digest(&self) -> Digest {
         self.0.digest
@@ -176,7 +181,9 @@ impl Version {
 
     /// Every object that the version needs.
     pub fn objects(&self) -> impl Iterator<Item = (Kind, Object)> + '_ {
-        self.shards().iter().flat_map(|shard| [(Kind::Table, shard.table), (Kind::Hint, shard.hint), (Kind::Index, shard.index)])
+        self.shards()
+            .iter()
+            .flat_map(|shard| [(Kind::Table, shard.table), (Kind::Hint, shard.hint), (Kind::Index, shard.index)])
     }
 
     /// The pointer to this version.

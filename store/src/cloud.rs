@@ -49,7 +49,9 @@ impl Bucket {
     pub fn connect(scheme: &str, name: &str) -> Result<Self, String> {
         type Key = (u32, String, Settings);
         static OPEN: LazyLock<Mutex<HashMap<Key, Bucket>>> = LazyLock::new(Mutex::default);
-        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| name.into_string().ok().zip(value.into_string().ok());
+        let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
         let is_clouds = |name: &str| ["AWS_", "GOOGLE_", "AZURE_"].iter().any(|prefix| name.starts_with(prefix));
         let settings: Settings = std::env::vars_os().filter_map(text).filter(|(name, _)| is_clouds(name)).collect();
         let (process, url) = (std::process::id(), format!("{scheme}://{name}"));
@@ -63,11 +65,13 @@ impl Bucket {
         let runtime = match open.iter().find(|(key, _)| key.0 == process) {
             Some((_, other)) => other.runtime.clone(),
             None => {
-                let runtime = Builder::new_multi_thread().worker_threads(2).thread_name("sotto-io").enable_all().build();
+                let runtime =
+                    Builder::new_multi_thread().worker_threads(2).thread_name("sotto-io").enable_all().build();
                 Box::leak(Box::new(runtime.map_err(|error| error.to_string())?)).handle().clone()
             }
         };
-        let client = |patience| client(scheme, &url, &settings, &runtime, patience).map_err(|error| redact(&error, &settings));
+        let client =
+            |patience| client(scheme, &url, &settings, &runtime, patience).map_err(|error| redact(&error, &settings));
         client(Patience::Probe)?;
         let (reader, uploader) = (client(Patience::Read)?, client(Patience::Upload)?);
         Ok(open.entry(key).or_insert(Self { reader, uploader, runtime, settings: Arc::new(settings) }).clone())
@@ -82,7 +86,8 @@ impl Bucket {
             (Some(code), message) => format!("{code}: {}", message.unwrap_or_default()),
             (None, _) => {
                 let cause = std::iter::successors(std::error::Error::source(error), |cause| cause.source()).last();
-                let cause = cause.map(|cause| redact(&cause.to_string(), &self.settings)).filter(|cause| !said.contains(cause));
+                let cause =
+                    cause.map(|cause| redact(&cause.to_string(), &self.settings)).filter(|cause| !said.contains(cause));
                 cause.map_or(said.clone(), |cause| format!("{said}: {cause}"))
             }
         };
@@ -155,6 +160,8 @@ fn redact(text: &str, settings: &Settings) -> String {
     // A value of a few letters would match parts of ordinary words.
     let secrets = settings.iter().filter(|(name, value)| is_secret(name) && value.len() >= 8);
     let text = secrets.fold(text.to_owned(), |text, (_, secret)| text.replace(secret, "(secret)"));
-    let words = text.split(' ').map(|word| word.split_once('?').filter(|(url, _)| url.contains("://")).map_or(word, |(url, _)| url));
+    let words = text
+        .split(' ')
+        .map(|word| word.split_once('?').filter(|(url, _)| url.contains("://")).map_or(word, |(url, _)| url));
     words.collect::<Vec<_>>().join(" ")
 }

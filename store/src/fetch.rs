@@ -57,7 +57,7 @@ impl Store {
     pub fn map(&self, kind: Kind, object: Object) -> Result<Bytes, Error> {
         let path = kind.path(&object.digest);
         let Some(file) = self.storage.local_file(&path)? else {
-            return crate::Cache::unnamed().fetch(self, kind, object);
+            return crate::Cache::unnamed().fetch(Some(self), kind, object);
         };
         let bytes = map_file(&file).map_err(Error::io("map", Path::new(&self.storage.describe(&path))))?;
         (Object::of(&bytes) == object).then_some(bytes).ok_or_else(|| self.damaged(kind, object))

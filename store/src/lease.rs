@@ -58,12 +58,18 @@ impl Workspace {
 
     /// Deletes it. What can't be deleted now is left for `gc`.
     pub fn delete(&self) {
+        // The lock goes last, so that what a kill in the middle leaves is still known to be abandoned.
+        let inside = self.store.storage.folder().and_then(|root| root.join(&self.folder).read_dir().ok());
+        for entry in inside.into_iter().flatten().flatten().filter(|entry| entry.file_name() != LOCK) {
+            let _ = std::fs::remove_dir_all(entry.path()).or_else(|_| std::fs::remove_file(entry.path()));
+        }
         let _ = self.store.storage.delete_folder(&self.folder);
     }
 
     /// `None` in a cloud, or on a disk without locks.
     fn lock(&self) -> Option<File> {
         let folder = self.store.storage.folder()?.join(&self.folder);
+        std::fs::create_dir_all(&folder).ok()?;
         // It gets its name only once it is locked, so that nobody takes a writer that is starting for one that has ended.
         let file = tempfile::NamedTempFile::new_in(&folder).ok()?;
         file.as_file().try_lock().ok()?;
@@ -98,7 +104,8 @@ impl Workspace {
     pub fn lease(self) -> Result<Lease, Error> {
         let (storage, path) = (self.store.storage.clone(), self.path("alive"));
         let beat = move || storage.write(&path, Bytes::new(), Write::Scratch);
-        beat()?;
+        let lock = self.lock();
+        beat().inspect_err(|_| self.delete())?;
         let (stop, stopped) = mpsc::channel();
         let heart = std::thread::spawn(move || {
             while stopped.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
@@ -106,7 +113,7 @@ impl Workspace {
                 let _ = beat();
             }
         });
-        Ok(Lease { _lock: self.lock(), workspace: self, stop, heart })
+        Ok(Lease { _lock: lock, workspace: self, stop, heart })
     }
 }
 

@@ -48,12 +48,24 @@ impl Store {
     /// Publishes an old version's objects as a new version, once they have been verified. Returns it with the one before.
     ///
     /// Unless `reconfigure` is set, `key` must be the one that signed both the old version and the newest.
-    pub fn rollback(&self, number: u64, key: Option<&SigningKey>, reconfigure: bool) -> Result<(Version, Option<Version>), Error> {
+    pub fn rollback(
+        &self,
+        number: u64,
+        key: Option<&SigningKey>,
+        reconfigure: bool,
+    ) -> Result<(Version, Option<Version>), Error> {
         let old = self.version(number)?;
         let same_signer = |head: &Head| {
-            let (ours, signed) = (key.map(SigningKey::public), |key: Option<PublicKey>| key.map_or("unsigned".into(), |key| format!("signed by {key}")));
+            let (ours, signed) = (key.map(SigningKey::public), |key: Option<PublicKey>| {
+                key.map_or("unsigned".into(), |key| format!("signed by {key}"))
+            });
             match head.version.iter().chain([&old]).find(|version| !reconfigure && version.signer() != ours) {
-                Some(other) => Err(Error::Signer(format!("version {} is {}, but the rollback would be {}", other.number(), signed(other.signer()), signed(ours)))),
+                Some(other) => Err(Error::Signer(format!(
+                    "version {} is {}, but the rollback would be {}",
+                    other.number(),
+                    signed(other.signer()),
+                    signed(ours)
+                ))),
                 None => Ok(()),
             }
         };

@@ -10,7 +10,9 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{Attribute, Attributes, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions, WriteMultipart};
+use object_store::{
+    Attribute, Attributes, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutOptions, WriteMultipart,
+};
 
 use crate::Error;
 use crate::cloud::Bucket;
@@ -20,8 +22,9 @@ pub(crate) const PIECE: u64 = 8 << 20;
 pub(crate) const PIECES_AT_ONCE: usize = 4;
 /// S3 takes 10,000 parts.
 const MAX_PARTS: u64 = 9_000;
-/// How often a write starts again after a conflict or a lost upload, which `object_store` doesn't retry.
-const WRITE_TRIES: u32 = 5;
+/// How often a call starts again after what `object_store` doesn't retry: a conflict, a lost upload, or a cut in a
+/// listing or in the body of an error.
+const TRIES: u32 = 5;
 
 /// How a file is written. In every case a reader sees all of it or none.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -112,7 +115,9 @@ impl Storage {
                 let path = url::Url::parse(location).ok().and_then(|url| url.to_file_path().ok());
                 path.map(Some).ok_or_else(|| unusable("a file URL starts with file:///"))
             }
-            Some((scheme, rest)) if rest.split('/').next().is_some_and(|host| host.contains(':') && host.contains('@')) => {
+            Some((scheme, rest))
+                if rest.split('/').next().is_some_and(|host| host.contains(':') && host.contains('@')) =>
+            {
                 let reason = "credentials go in the environment, not in the URL".into();
                 Err(Error::Location { location: format!("this {scheme}:// URL"), reason })
             }
@@ -198,16 +203,7 @@ impl Storage {
 
     /// Writes a file, replacing any that is there.
     pub fn write(&self, name: &str, bytes: Bytes, how: Write) -> Result<(), Error> {
-        self.run("write", name, async |path| {
-            let mut tries = 1;
-            loop {
-                match self.put(&path, bytes.clone(), how).await {
-                    Err(object_store::Error::AlreadyExists { .. } | object_store::Error::NotFound { .. })
-                        if tries < WRITE_TRIES && self.folder().is_none() => tries += 1,
-                    result => return result,
-                }
-            }
-        })
+        self.run("write", name, async |path| self.put(&path, bytes.clone(), how).await)
     }
 
     async fn put(&self, path: &Path, bytes: Bytes, how: Write) -> object_store::Result<()> {
@@ -236,16 +232,20 @@ impl Storage {
     /// Writes a small immutable file unless one is there, and says whether it did.
     pub fn write_new(&self, name: &str, bytes: Bytes) -> Result<bool, Error> {
         let options = PutOptions { mode: PutMode::Create, ..self.attributes(Write::Immutable).into() };
-        self.run("write", name, async |path| match self.synced.put_opts(&path, bytes.into(), options).await {
-            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-            result => result.map(|_| true),
+        self.run("write", name, async |path| {
+            match self.synced.put_opts(&path, bytes.clone().into(), options.clone()).await {
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                result => result.map(|_| true),
+            }
         })
     }
 
     /// Every file under a folder, by name.
     pub fn list(&self, folder: &str) -> Result<Vec<Entry>, Error> {
         self.run("list", folder, async |path| {
-            let entry = |file: ObjectMeta| Entry::new(file.location.as_ref()[path.as_ref().len()..].trim_start_matches('/'), &file);
+            let entry = |file: ObjectMeta| {
+                Entry::new(file.location.as_ref()[path.as_ref().len()..].trim_start_matches('/'), &file)
+            };
             let mut entries: Vec<Entry> = self.synced.list(Some(&path)).map_ok(entry).try_collect().await?;
             entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
             Ok(entries)
@@ -292,9 +292,19 @@ impl Storage {
         &self,
         verb: &'static str,
         name: &str,
-        call: impl AsyncFnOnce(Path) -> object_store::Result<T>,
+        call: impl AsyncFn(Path) -> object_store::Result<T>,
     ) -> Result<T, Error> {
-        self.block_on(call(self.path(name)?)).map_err(|error| self.failure(verb, name, error))
+        let (path, mut tries) = (self.path(name)?, 1);
+        let may_pass = |error: &object_store::Error| match error {
+            object_store::Error::AlreadyExists { .. } | object_store::Error::NotFound { .. } => verb == "write",
+            error => error.to_string().contains("response body"),
+        };
+        loop {
+            match self.block_on(call(path.clone())) {
+                Err(error) if tries < TRIES && self.folder().is_none() && may_pass(&error) => tries += 1,
+                result => return result.map_err(|error| self.failure(verb, name, error)),
+            }
+        }
     }
 
     /// Outside a runtime, `object_store` does local I/O on the calling thread, which is what a stage wants.
@@ -303,7 +313,8 @@ impl Storage {
             Place::Folder(_) => None,
             Place::Cloud { bucket, .. } => Some(bucket.runtime.enter()),
         };
-        futures::executor::block_on(work)
+        // Called from inside a task, the work would otherwise wait for that task to yield, which it never does.
+        futures::executor::block_on(tokio::task::unconstrained(work))
     }
 
     fn failure(&self, verb: &'static str, name: &str, error: object_store::Error) -> Error {

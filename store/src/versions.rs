@@ -56,7 +56,9 @@ impl Store {
         let mut head = Head { number: numbers.last().copied().unwrap_or(0), ..Head::default() };
         for number in numbers.into_iter().rev() {
             match self.version(number) {
-                Err(damage @ Error::Format { problem: FormatError::Damaged(_), .. }) => head.damage = head.damage.or(Some(damage)),
+                Err(damage @ Error::Format { problem: FormatError::Damaged(_), .. }) => {
+                    head.damage = head.damage.or(Some(damage))
+                }
                 version => return Ok(Head { version: Some(version?), ..head }),
             }
         }

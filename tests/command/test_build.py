@@ -3,8 +3,7 @@ import re
 
 import pyarrow as pa
 import pytest
-
-SEED = "5e" * 32
+from support.command import SEED
 
 
 def numbered(sotto, count, name="data.parquet", **options):

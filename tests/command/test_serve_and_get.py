@@ -8,7 +8,8 @@ import threading
 import time
 
 import pytest
-from conftest import ROOT
+from support.command import flip_a_bit
+from support.servers import ROOT
 
 
 @pytest.fixture
@@ -17,12 +18,6 @@ def table(sotto):
         sotto.write(k=[b"a", b"null", b"raw", b"\xff", b""], v=[b"text", None, b"\xff\x00", b"odd key", b"no key"])
     )
     return sotto
-
-
-def flip_a_bit(path):
-    damaged = bytearray(path.read_bytes())
-    damaged[len(damaged) // 2] ^= 0x80
-    path.write_bytes(damaged)
 
 
 def test_get_prints_a_line_for_each_key(table):
@@ -68,8 +63,9 @@ def test_hints_come_from_a_static_server(table):
             assert "downloaded" in table.run("get", "a", "--server", server).stderr
             flip_a_bit(next((table.folder / "store/public/hints").iterdir()))
             assert table.run("get", "a", "--server", server).stderr == ""
-            assert f"the hint from {url}" in table.fails("get", "a", "--server", server, "--cache", "new")
-            assert "404" in table.fails("get", "a", "--server", server, "--cache", "new", "--hints", f"{url}/wrong")
+            assert f"the hint from {url}" in table.fails("get", "a", "--server", server, "--cache", "new", "--timeout", 1)
+            wrong = ["--cache", "new", "--hints", f"{url}/wrong", "--timeout", 1]
+            assert "404" in table.fails("get", "a", "--server", server, *wrong)
         cdn.shutdown()
 
 
@@ -124,10 +120,9 @@ def test_versions_rollback_and_gc(sotto):
     assert "doesn't exist" in sotto.fails("versions", "typo")
 
 
-def test_the_demo_runs(binary):
-    output = subprocess.run(
-        [sys.executable, ROOT / "examples/demo.py", binary], check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+def test_the_demo_runs(packaged):
+    demo = [sys.executable, ROOT / "examples/demo.py", *packaged.command]
+    output = subprocess.run(demo, check=True, stdout=subprocess.PIPE, text=True, env=packaged.env).stdout
     assert output.count("Type 2 diabetes mellitus without complications") == 3 and "(not found)" in output
     seen = [line.split()[-3:] for line in output.splitlines() if " bytes: " in line]
     assert len({length for length, _, _ in seen}) == 1 and len({tail for _, _, tail in seen}) == 4

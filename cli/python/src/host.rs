@@ -44,7 +44,9 @@ impl Ray {
         let on_a_node = self.memory.map(|limit| tasks.fitting(limit)).transpose()?;
         let stage = (tasks.stage.to_string(), &tasks.tasks, tasks.memory, on_a_node);
         let results = catch(|py| self.runner.call_method1(py, method, stage))?;
-        let next = |py: Python<'_>| results.bind(py).try_iter()?.next().map(|result| result?.extract::<(usize, String)>()).transpose();
+        let next = |py: Python<'_>| {
+            results.bind(py).try_iter()?.next().map(|result| result?.extract::<(usize, String)>()).transpose()
+        };
         let mut outputs = Vec::new();
         let outcome = (|| {
             while let Some(output) = catch(next)? {

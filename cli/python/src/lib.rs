@@ -70,7 +70,8 @@ fn build(py: Python<'_>, arguments: Vec<OsString>, host: Py<PyAny>, progress: bo
         })
     });
     signal?;
-    let as_pipelines = |error: anyhow::Error| error.downcast().unwrap_or_else(|other| Error::input(format!("{other:#}")));
+    let as_pipelines =
+        |error: anyhow::Error| error.downcast().unwrap_or_else(|other| Error::input(format!("{other:#}")));
     let report = report.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(as_pipelines);
     report.and_then(|report| Ok(serde_json::to_string(&report)?)).map_err(errors::raise)
 }

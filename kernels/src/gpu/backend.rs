@@ -73,7 +73,8 @@ pub(super) trait Backend: Send + Sync {
     /// Waits for all work, and then frees a buffer.
     unsafe fn free(&self, buffer: Address);
     /// Waits for the stream, has `fill` write at most [`STAGING_BYTES`], and queues their copy.
-    unsafe fn upload(&self, stream: usize, to: Address, bytes: usize, fill: &dyn Fn(&mut [u8])) -> Result<(), GpuError>;
+    unsafe fn upload(&self, stream: usize, to: Address, bytes: usize, fill: &dyn Fn(&mut [u8]))
+    -> Result<(), GpuError>;
     unsafe fn launch(&self, stream: usize, function: Function, arguments: Arguments) -> Result<(), GpuError>;
     unsafe fn gemm(&self, stream: usize, gemm: Gemm) -> Result<(), GpuError>;
     /// Waits for every stream.

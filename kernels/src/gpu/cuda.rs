@@ -51,7 +51,9 @@ impl Cuda {
             // SAFETY: the memory is set just below, before anything reads it.
             let mut staging = unsafe { context.alloc_pinned(STAGING_BYTES) }.map_err(GpuError::of("pin memory"))?;
             // SAFETY: it has that many bytes.
-            unsafe { std::ptr::write_bytes::<u8>(staging.as_mut_ptr().map_err(GpuError::of("pin memory"))?, 0, STAGING_BYTES) };
+            unsafe {
+                std::ptr::write_bytes::<u8>(staging.as_mut_ptr().map_err(GpuError::of("pin memory"))?, 0, STAGING_BYTES)
+            };
             Ok(Stream { queue, blas, staging: Mutex::new(staging) })
         };
         let streams = (0..STREAMS).map(stream).collect::<Result<_, GpuError>>()?;
@@ -83,7 +85,13 @@ impl Backend for Cuda {
         let _ = unsafe { driver::result::free_sync(buffer) };
     }
 
-    unsafe fn upload(&self, stream: usize, to: Address, bytes: usize, fill: &dyn Fn(&mut [u8])) -> Result<(), GpuError> {
+    unsafe fn upload(
+        &self,
+        stream: usize,
+        to: Address,
+        bytes: usize,
+        fill: &dyn Fn(&mut [u8]),
+    ) -> Result<(), GpuError> {
         let Stream { queue, staging, .. } = &self.streams[stream];
         let mut staging = staging.lock().unwrap_or_else(PoisonError::into_inner);
         queue.synchronize().map_err(GpuError::of("compute"))?;
@@ -95,7 +103,11 @@ impl Backend for Cuda {
     }
 
     unsafe fn launch(&self, stream: usize, function: Function, arguments: Arguments) -> Result<(), GpuError> {
-        let grid = LaunchConfig { grid_dim: (arguments.blocks(), 1, 1), block_dim: (BLOCK_THREADS, 1, 1), shared_mem_bytes: 0 };
+        let grid = LaunchConfig {
+            grid_dim: (arguments.blocks(), 1, 1),
+            block_dim: (BLOCK_THREADS, 1, 1),
+            shared_mem_bytes: 0,
+        };
         let mut launch = self.streams[stream].queue.launch_builder(&self.functions[function as usize]);
         // SAFETY: every function takes one `Arguments`, whose addresses the caller vouches for.
         unsafe { launch.arg(&arguments).launch(grid) }.map(drop).map_err(GpuError::of("launch a kernel"))

@@ -51,6 +51,8 @@ pub(super) fn compile((major, minor): (i32, i32)) -> Result<Vec<u8>, GpuError> {
         let _ = nvrtc::result::destroy_program(program);
         let log: Vec<u8> = log.iter().map(|letter| letter.to_ne_bytes()[0]).filter(|letter| *letter != 0).collect();
         let reason = |error| format!("{error:?} for sm_{major}{minor}: {}", String::from_utf8_lossy(&log));
-        compiled.map(|()| code).map_err(|error| GpuError::Failed { action: "compile the kernels", reason: reason(error) })
+        compiled
+            .map(|()| code)
+            .map_err(|error| GpuError::Failed { action: "compile the kernels", reason: reason(error) })
     }
 }

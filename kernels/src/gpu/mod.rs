@@ -108,8 +108,18 @@ impl Gpu {
     }
 
     /// As [`crate::Kernel::multiply`]. The tables may be larger than the GPU's memory.
-    pub fn multiply(&self, tables: &[Table<'_>], columns: Range<usize>, right: &dyn Factor) -> Result<Product, GpuError> {
-        product::multiply(&self.backend(), &tables.iter().copied().map(Operand::Host).collect::<Vec<_>>(), columns, right)
+    pub fn multiply(
+        &self,
+        tables: &[Table<'_>],
+        columns: Range<usize>,
+        right: &dyn Factor,
+    ) -> Result<Product, GpuError> {
+        product::multiply(
+            &self.backend(),
+            &tables.iter().copied().map(Operand::Host).collect::<Vec<_>>(),
+            columns,
+            right,
+        )
     }
 
     /// Copies a table into the GPU's memory, to stay.

@@ -24,7 +24,13 @@ impl Rendezvous {
         Ok(Self(Id::new().map_err(failed)?.internal().map(|letter| letter.to_ne_bytes()[0])))
     }
 
-    pub(super) fn sum(self, context: &Arc<CudaContext>, rank: usize, ranks: usize, sums: &mut [u32]) -> Result<(), GpuError> {
+    pub(super) fn sum(
+        self,
+        context: &Arc<CudaContext>,
+        rank: usize,
+        ranks: usize,
+        sums: &mut [u32],
+    ) -> Result<(), GpuError> {
         Library::Nccl.require()?;
         let stream = context.new_stream().map_err(GpuError::of("make a stream"))?;
         let mut on_device = stream.clone_htod(&*sums).map_err(GpuError::of("copy"))?;

@@ -46,7 +46,8 @@ impl Resident {
         let step = (STAGING_BYTES / (PANEL_ROWS * columns)).max(1);
         let copied = Buffer::new(backend, step * PANEL_ROWS * columns)?;
         for (index, panels) in panels.chunks(step).enumerate() {
-            let to = Rows { start: buffer.at(index * step * PANEL_ROWS * stride), count: panels.len() * PANEL_ROWS, stride };
+            let to =
+                Rows { start: buffer.at(index * step * PANEL_ROWS * stride), count: panels.len() * PANEL_ROWS, stride };
             // SAFETY: `copied` has room for `step` panels, and `to` lies inside `buffer`.
             unsafe { send_panels(&**backend, 0, panels, 0..columns, &copied, to)? };
         }

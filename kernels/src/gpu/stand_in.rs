@@ -108,7 +108,13 @@ impl Backend for StandIn {
         assert!(self.state.lock().unwrap().buffers.remove(&buffer).unwrap().ends_with(&[RUBBISH; GUARD]));
     }
 
-    unsafe fn upload(&self, stream: usize, to: Address, bytes: usize, fill: &dyn Fn(&mut [u8])) -> Result<(), GpuError> {
+    unsafe fn upload(
+        &self,
+        stream: usize,
+        to: Address,
+        bytes: usize,
+        fill: &dyn Fn(&mut [u8]),
+    ) -> Result<(), GpuError> {
         assert!(bytes <= STAGING_BYTES);
         let mut staging = vec![RUBBISH; bytes];
         fill(&mut staging);

@@ -32,7 +32,9 @@ fn check(case: &Case, memory: usize, right: &dyn Factor) -> Arc<StandIn> {
 
 #[test]
 fn awkward_sizes_match_the_plain_loop() {
-    for (rows, columns, width) in [(0, 4, 1), (1, 4, 0), (1, 4, 1), (17, 60, 3), (33, 132, 4), (16, 16, 5), (49, 20, 33)] {
+    for (rows, columns, width) in
+        [(0, 4, 1), (1, 4, 0), (1, 4, 1), (17, 60, 3), (33, 132, 4), (16, 16, 5), (49, 20, 33)]
+    {
         let case = Case::random(rows, columns, width);
         check(&case, 1 << 30, &Vectors(&case.vectors()));
     }

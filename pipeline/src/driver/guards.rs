@@ -16,7 +16,8 @@ pub(super) fn check_head(options: &Options, head: &Head) -> Result<(), Error> {
     } else if let Some(damage) = head.damage.as_ref().filter(|_| !options.full || options.changes) {
         return Err(Error::input(damage.to_string()).help("roll back, or build from the whole source with --full"));
     } else if options.changes && head.version.is_none() {
-        return Err(Error::input("--changes needs a version to change, and the store has none").help("build the whole source first"));
+        return Err(Error::input("--changes needs a version to change, and the store has none")
+            .help("build the whole source first"));
     } else if options.deleted.is_some() && !options.changes {
         return Err(Error::input("--deleted is for a source of changes").help("pass --changes as well"));
     }
@@ -38,18 +39,23 @@ pub(super) fn check_configuration(options: &Options, encoding: &Encoding, head: 
         let differing = settings.iter().filter(|(_, old, new)| old.to_lowercase() != new.to_lowercase());
         differing.map(|(name, old, new)| format!("\n  the {name} was {old}, and would be {new}")).collect()
     };
-    let refuse = |differences| Error::input(format!("this build differs from version {}:{differences}", version.number()));
+    let refuse =
+        |differences| Error::input(format!("this build differs from version {}:{differences}", version.number()));
     match (differences(&settings[..2]), differences(&settings)) {
         (of_rows, _) if options.changes && !of_rows.is_empty() => {
-            Err(refuse(of_rows).help("give the changes the table's columns, or build the whole source with --reconfigure"))
+            Err(refuse(of_rows)
+                .help("give the changes the table's columns, or build the whole source with --reconfigure"))
         }
-        (_, all) if !options.reconfigure && !all.is_empty() => Err(refuse(all).help("if that is meant, pass --reconfigure")),
+        (_, all) if !options.reconfigure && !all.is_empty() => {
+            Err(refuse(all).help("if that is meant, pass --reconfigure"))
+        }
         _ => Ok(()),
     }
 }
 
 fn key(key: &KeyEncoding) -> String {
-    let columns: Vec<String> = key.columns.iter().map(|column| format!("{:?} ({})", column.name, column.kind)).collect();
+    let columns: Vec<String> =
+        key.columns.iter().map(|column| format!("{:?} ({})", column.name, column.kind)).collect();
     format!("{} in the format {}", columns.join(", "), format!("{:?}", key.format).to_lowercase())
 }
 

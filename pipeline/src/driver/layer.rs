@@ -54,7 +54,12 @@ impl Draft {
     }
 
     fn layer(&self, objects: impl Iterator<Item = [Object; 3]>) -> manifest::Layer {
-        let shard = |((_, seeds), [table, hint, index]): (&(_, Vec<u32>), [Object; 3])| LayerShard { band_seeds: seeds.clone(), table, hint, index };
+        let shard = |((_, seeds), [table, hint, index]): (&(_, Vec<u32>), [Object; 3])| LayerShard {
+            band_seeds: seeds.clone(),
+            table,
+            hint,
+            index,
+        };
         let shards = self.shards.iter().zip(objects).map(shard).collect();
         manifest::Layer { lane_width: self.plan.lane_width, band_lanes: self.plan.band_lanes, shards }
     }
@@ -97,7 +102,11 @@ impl Driver<'_> {
     pub(super) fn write(&mut self, draft: &Draft, resume: &Resume) -> Result<(manifest::Layer, Vec<Probe>), Error> {
         let found = (0..draft.plan.shards).map(|shard| resume.encoded(shard)).collect::<Result<Vec<_>, _>>()?;
         self.work.reused_shards = found.iter().flatten().count();
-        let encode = |(shard, seeds): &(ShardPlan, Vec<u32>)| Encode { shard: shard.clone(), band_seeds: seeds.clone(), runs: draft.runs.clone() };
+        let encode = |(shard, seeds): &(ShardPlan, Vec<u32>)| Encode {
+            shard: shard.clone(),
+            band_seeds: seeds.clone(),
+            runs: draft.runs.clone(),
+        };
         let made = self.schedule.run(lacking(&draft.shards, &found).map(encode))?;
         let shards = fill(found, made)?;
 
@@ -110,12 +119,15 @@ impl Driver<'_> {
 
     fn hint(&mut self, draft: &Draft, shards: Vec<Encoded>) -> Result<Vec<Object>, Error> {
         let (workers, on_gpu) = (self.pool.workers.max(1), self.pool.gpu.is_some());
-        let (rows, bytes) = (shards.iter().map(|s| s.rows).sum::<usize>(), shards.iter().map(|s| s.table.bytes).sum::<u64>());
+        let (rows, bytes) =
+            (shards.iter().map(|s| s.rows).sum::<usize>(), shards.iter().map(|s| s.table.bytes).sum::<u64>());
         let by_columns = match self.options.split {
             Split::Auto => shards.len() < workers && bytes >= MIN_SPLIT_BYTES,
             split => split == Split::Columns,
         };
-        let count = rows.div_ceil(if on_gpu { GPU_HINT_ROWS } else { CPU_HINT_ROWS }).max(bytes.div_ceil(HINT_TASK_BYTES) as usize);
+        let count = rows
+            .div_ceil(if on_gpu { GPU_HINT_ROWS } else { CPU_HINT_ROWS })
+            .max(bytes.div_ceil(HINT_TASK_BYTES) as usize);
         let count = count.max(1).next_multiple_of(if by_columns { 1 } else { workers });
 
         // A shard goes to the task in whose share of the rows its middle lies.
@@ -153,7 +165,9 @@ fn explain(error: PlanError, goals: &Goals) -> Error {
             Error::input("there are too many keys for --layout frodo, whose one lane holds about 1.8 million")
                 .help("use --layout balanced")
         }
-        PlanError::TooLarge => Error::input("the source is too large for one table").help("split it over several stores"),
+        PlanError::TooLarge => {
+            Error::input("the source is too large for one table").help("split it over several stores")
+        }
     }
 }
 

@@ -50,7 +50,8 @@ pub fn build(
     // A dry run keeps its work files somewhere else, since it must not write to the store.
     let elsewhere = options.dry_run.then(tempfile::tempdir).transpose().map_err(Error::system)?;
     let scratch = elsewhere.as_ref().map_or(options.store.clone(), |folder| folder.path().display().to_string());
-    let mut driver = Driver { options, head, pool, scratch, schedule: Schedule::new(runner, progress), work, snapshot: None };
+    let mut driver =
+        Driver { options, head, pool, scratch, schedule: Schedule::new(runner, progress), work, snapshot: None };
     let summary = match source::discover(&options.sources)? {
         Found::Files(_) if options.snapshot.is_some() => {
             Err(Error::input("--snapshot is for Delta Lake and Iceberg tables, and the source is neither"))
@@ -109,17 +110,19 @@ impl Driver<'_> {
             }
         }
         let surveys = self.schedule.run(tasks)?.concat();
-        let usual = self.head.version.as_ref().filter(|_| !self.options.reconfigure).map(|version| Encoding::of(version.manifest()));
+        let usual = self
+            .head
+            .version
+            .as_ref()
+            .filter(|_| !self.options.reconfigure)
+            .map(|version| Encoding::of(version.manifest()));
         Source::new(files, &surveys, wanted, self.options.key_format, usual.as_ref())
     }
 
-    fn make_version(
-        &mut self,
-        source: &Source,
-        resume: &Resume,
-    ) -> Result<Summary, Error> {
+    fn make_version(&mut self, source: &Source, resume: &Resume) -> Result<Summary, Error> {
         let options = self.options;
-        let require_unchanged = || if source.is_staged { Ok(()) } else { source::require_unchanged(&options.sources, &source.files) };
+        let require_unchanged =
+            || if source.is_staged { Ok(()) } else { source::require_unchanged(&options.sources, &source.files) };
         let parent_keys = self.head.version.as_ref().map_or(0, |version| version.manifest().keys);
         let job = Job::new(resume.lease().workspace(), resume.seed, source, parent_keys);
         let draft = match self.update(&job, source)? {
@@ -129,7 +132,8 @@ impl Driver<'_> {
                 return self.keep(&version);
             }
             Update::Anew => {
-                let sorted = self.sort(&job, source, if self.options.dry_run { Keep::Hashes } else { Keep::Records })?;
+                let sorted =
+                    self.sort(&job, source, if self.options.dry_run { Keep::Hashes } else { Keep::Records })?;
                 self.work.added = sorted.list.lengths.records();
                 (self.work.changed, self.work.deleted) = (0, 0);
                 guards::check_size(self.options, sorted.list.lengths.records(), &self.head)?;
@@ -139,7 +143,11 @@ impl Driver<'_> {
         if self.options.dry_run {
             let manifest = Manifest { version: self.head.number + 1, ..self.manifest(source, &draft, draft.planned()) };
             let version = Version::new(&manifest, self.options.sign_key.as_ref())?;
-            return Ok(Summary { published: false, created: None, ..Summary::new(&version, self.head.version.as_ref()) });
+            return Ok(Summary {
+                published: false,
+                created: None,
+                ..Summary::new(&version, self.head.version.as_ref())
+            });
         }
 
         let (layer, probes) = self.write(&draft, resume)?;
@@ -194,14 +202,18 @@ impl Driver<'_> {
         // Another build may have come in between, so the guards look again at what this one would follow.
         let accept = |head: &Head| {
             if needs_parent && (head.number, head.version.as_ref().map(Version::digest)) != (parent, parent_digest) {
-                let race = format!("another writer published version {} while this update of version {parent} was built", head.number);
+                let race = format!(
+                    "another writer published version {} while this update of version {parent} was built",
+                    head.number
+                );
                 return Err(sotto_store::Error::Conflict(race).into());
             }
             guards::check_head(options, head)?;
             guards::check_configuration(options, &source.encoding, head)?;
             guards::check_size(options, keys, head)
         };
-        let (version, before) = self.schedule.here(Stage::Publish, || lease.publish(manifest, options.sign_key.as_ref(), accept))?;
+        let (version, before) =
+            self.schedule.here(Stage::Publish, || lease.publish(manifest, options.sign_key.as_ref(), accept))?;
         Ok(Summary::new(&version, before.as_ref()))
     }
 }

@@ -37,8 +37,14 @@ fn fingerprint(options: &Options, source: &Source, head: &Head) -> Result<String
         false => (file.location.clone(), file.stamp.clone()),
     };
     let Options { scheme, goals, on_duplicate, on_null_key, seed, full, reconfigure, changes, .. } = options;
-    let settings = (scheme, goals, on_duplicate, on_null_key, seed, full, reconfigure, changes, &source.wanted, &source.encoding);
-    let all = (RELEASE, head.version.as_ref().map(Version::digest), settings, source.files.iter().map(file).collect::<Vec<_>>());
+    let settings =
+        (scheme, goals, on_duplicate, on_null_key, seed, full, reconfigure, changes, &source.wanted, &source.encoding);
+    let all = (
+        RELEASE,
+        head.version.as_ref().map(Version::digest),
+        settings,
+        source.files.iter().map(file).collect::<Vec<_>>(),
+    );
     Ok(hex::encode(&Digest::of(&serde_json::to_vec(&all)?).0[..12]))
 }
 
@@ -53,7 +59,11 @@ impl Resume {
         }
         let furthest = earlier.iter().max_by_key(|(_, _, files)| files.len()).map(|(seed, ..)| *seed);
         let seed = options.seed.or(furthest).map_or_else(Seed::random, Ok)?;
-        let earlier: Vec<_> = earlier.into_iter().filter(|(own, ..)| *own == seed).map(|(_, workspace, files)| (workspace, files)).collect();
+        let earlier: Vec<_> = earlier
+            .into_iter()
+            .filter(|(own, ..)| *own == seed)
+            .map(|(_, workspace, files)| (workspace, files))
+            .collect();
         for (workspace, _) in earlier.iter().filter(|(workspace, _)| workspace.is_abandoned()) {
             store.storage().delete_folder(&workspace.path(SCRATCH))?;
         }
@@ -76,8 +86,12 @@ impl Resume {
     /// A shard that is already encoded, now held by this build.
     pub fn encoded(&self, shard: u32) -> Result<Option<Encoded>, Error> {
         let Some(encoded) = self.take::<Encoded>(&encoded_file(shard))? else { return Ok(None) };
-        let has_spill = encoded.spill_bytes == 0 || self.copy(&spill_file(shard), encoded.spill_bytes)?.is_some_and(|spill| spill.len() as u64 == encoded.spill_bytes);
-        Ok((has_spill && self.hold(Kind::Table, encoded.table)? && self.hold(Kind::Index, encoded.index)?).then_some(encoded))
+        let has_spill = encoded.spill_bytes == 0
+            || self
+                .copy(&spill_file(shard), encoded.spill_bytes)?
+                .is_some_and(|spill| spill.len() as u64 == encoded.spill_bytes);
+        Ok((has_spill && self.hold(Kind::Table, encoded.table)? && self.hold(Kind::Index, encoded.index)?)
+            .then_some(encoded))
     }
 
     /// A shard's hint that is already made, now held by this build.
@@ -106,7 +120,9 @@ impl Resume {
 
     /// Copies an earlier build's file into this one's workspace.
     fn copy(&self, name: &str, limit: u64) -> Result<Option<Bytes>, Error> {
-        let has = |files: &[Entry]| files.binary_search_by(|file| (*file.name).cmp(name)).is_ok_and(|index| files[index].bytes <= limit);
+        let has = |files: &[Entry]| {
+            files.binary_search_by(|file| (*file.name).cmp(name)).is_ok_and(|index| files[index].bytes <= limit)
+        };
         let Some((workspace, _)) = self.earlier.iter().find(|(_, files)| has(files)) else { return Ok(None) };
         let bytes = workspace.store().storage().read(&workspace.path(name), limit as usize)?;
         bytes.map(|bytes| self.write(name, bytes.clone()).map(|()| bytes)).transpose()

@@ -41,7 +41,8 @@ impl<'a> Schedule<'a> {
         }
         self.progress.begin(T::STAGE, described.tasks.len());
         let outputs = run(self.runner, &described, &|| self.progress.advance())?;
-        let outputs = outputs.into_iter().map(|output| serde_json::from_str(&output)).collect::<Result<Vec<T::Output>, _>>()?;
+        let outputs =
+            outputs.into_iter().map(|output| serde_json::from_str(&output)).collect::<Result<Vec<T::Output>, _>>()?;
         self.end(T::STAGE, outputs.len(), start, outputs.iter().map(T::written).sum());
         Ok(outputs)
     }

@@ -41,7 +41,8 @@ impl Driver<'_> {
             only: if let Keep::Rows(rows) = keep { Some(rows[split].clone()) } else { None },
         };
         let tasks = source.splits().into_iter().enumerate().map(shuffle);
-        let shuffled = self.schedule.run(tasks.filter(|task| task.only.as_ref().is_none_or(|rows| !rows.is_empty())))?;
+        let shuffled =
+            self.schedule.run(tasks.filter(|task| task.only.as_ref().is_none_or(|rows| !rows.is_empty())))?;
         let runs = || shuffled.iter().flat_map(|output| &output.runs);
 
         let is_ranked = source.wanted.order_by.is_some();

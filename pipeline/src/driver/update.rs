@@ -84,7 +84,8 @@ impl Driver<'_> {
 
     fn compare(&mut self, job: &Job, source: &Source, parent: &Version) -> Result<Changes, Error> {
         let is_whole = !self.options.changes;
-        let sorted = self.sort(job, source, if is_whole || self.options.dry_run { Keep::Hashes } else { Keep::Records })?;
+        let sorted =
+            self.sort(job, source, if is_whole || self.options.dry_run { Keep::Hashes } else { Keep::Records })?;
         let splits: Vec<u64> = source.splits().iter().map(|pieces| pieces[0].row_in_source).collect();
         let folder = self.scratch_folder();
         let compare = |bucket| Compare {
@@ -97,11 +98,18 @@ impl Driver<'_> {
         };
         let compared = self.schedule.run((0..job.buckets).map(compare))?;
         let work = &mut self.work;
-        (work.added, work.changed, work.deleted) = compared.iter().fold((0, 0, 0), |(a, c, d), b| (a + b.added, c + b.changed, d + b.deleted));
+        (work.added, work.changed, work.deleted) =
+            compared.iter().fold((0, 0, 0), |(a, c, d), b| (a + b.added, c + b.changed, d + b.deleted));
 
         let rows = |split: usize| {
-            let parts = compared.iter().enumerate().map(|(number, bucket)| (number, bucket.fences[split]..bucket.fences[split + 1]));
-            parts.filter(|(_, range)| !range.is_empty()).map(|(number, range)| (changed_rows(&folder, number), range)).collect()
+            let parts = compared
+                .iter()
+                .enumerate()
+                .map(|(number, bucket)| (number, bucket.fences[split]..bucket.fences[split + 1]));
+            parts
+                .filter(|(_, range)| !range.is_empty())
+                .map(|(number, range)| (changed_rows(&folder, number), range))
+                .collect()
         };
         let live = |layer: usize| compared.iter().flat_map(|bucket| &bucket.live[layer]).copied().collect();
         Ok(Changes {
@@ -123,13 +131,19 @@ impl Driver<'_> {
         changes: &mut Changes,
     ) -> Result<Result<Draft, &'static str>, Error> {
         let (geometry, layers) = (parent.layout().geometry(), &parent.manifest().partitions[0].layers);
-        let hint_bytes = |kept: usize| parent.shards().iter().filter(|shard| shard.layer < kept).map(|shard| shard.hint.bytes).sum::<u64>();
+        let hint_bytes = |kept: usize| {
+            parent.shards().iter().filter(|shard| shard.layer < kept).map(|shard| shard.hint.bytes).sum::<u64>()
+        };
         // Absorbed layers can keep a layer from peeling, so the later tries go without them.
         let absorbing = layers_to_keep(&changes.list.lengths, &changes.live, geometry);
         let alone = layers.len().min(sotto_pir::plan::MAX_LAYERS - 1);
-        let tries = (absorbing < alone).then_some((absorbing, 0)).into_iter().chain((0..LAYER_TRIES).map(|failures| (alone, failures)));
+        let tries = (absorbing < alone)
+            .then_some((absorbing, 0))
+            .into_iter()
+            .chain((0..LAYER_TRIES).map(|failures| (alone, failures)));
         for (kept, failures) in tries {
-            let lengths: Lengths = changes.live[kept..].iter().chain([&changes.list.lengths]).flat_map(Lengths::classes).collect();
+            let lengths: Lengths =
+                changes.live[kept..].iter().chain([&changes.list.lengths]).flat_map(Lengths::classes).collect();
             let plan = Plan::layer(&lengths, geometry, failures);
             let all = hint_bytes(kept) + plan.hint_bytes();
             if all - hint_bytes(1) > hint_bytes(1) / 4 {
@@ -143,7 +157,8 @@ impl Driver<'_> {
             }
             let list = self.merge(job, changes, kept)?;
             let Some(mut draft) = self.peel(job, plan, &list, true)? else { continue };
-            (draft.runs, draft.below, draft.keys) = (changes.runs.clone().unwrap_or_default(), layers[..kept].to_vec(), changes.keys);
+            (draft.runs, draft.below, draft.keys) =
+                (changes.runs.clone().unwrap_or_default(), layers[..kept].to_vec(), changes.keys);
             if draft.layout().and_then(|layout| job.scheme.for_layout(layout)).is_err() {
                 return Ok(Err("the table has no room for another layer"));
             }

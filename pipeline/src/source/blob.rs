@@ -66,13 +66,16 @@ impl Blob {
     pub fn open(source: &SourceFile) -> Result<Self, Error> {
         let place = if listing::is_in_cloud(&source.location) {
             let (bucket, name) = listing::bucket_of(&source.location)?;
-            let mut remote = Remote { bucket, name: name.into(), tail: Window::default(), spans: Vec::new(), window: WINDOW };
+            let mut remote =
+                Remote { bucket, name: name.into(), tail: Window::default(), spans: Vec::new(), window: WINDOW };
             let start = source.bytes.saturating_sub(TAIL);
             remote.tail = Window { start, bytes: remote.fetch(source, start..source.bytes)? };
             Place::Cloud(remote)
         } else {
             Place::Disk(File::open(&source.location).map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => files::changed(&source.name).help("on a cluster, every node must see the source"),
+                io::ErrorKind::NotFound => {
+                    files::changed(&source.name).help("on a cluster, every node must see the source")
+                }
                 _ => unreadable(source, error),
             })?)
         };
@@ -95,7 +98,9 @@ impl Blob {
         ranges.sort_by_key(|range| range.start);
         for range in ranges {
             match remote.spans.last_mut() {
-                Some((last, _)) if range.start <= last.end.saturating_add(MAX_GAP) && range.end - last.start <= remote.window => {
+                Some((last, _))
+                    if range.start <= last.end.saturating_add(MAX_GAP) && range.end - last.start <= remote.window =>
+                {
                     last.end = last.end.max(range.end);
                 }
                 _ => remote.spans.push((range, Window::default())),
@@ -183,8 +188,12 @@ impl Remote {
         let end = ahead.max(start + length).min(source.bytes);
         let (from, to) = (start + held.len() as u64, end.min(self.tail.start));
         let fetched = self.fetch(source, from.min(to)..to)?;
-        let in_tail = self.tail.bytes.slice(from.saturating_sub(self.tail.start) as usize..end.saturating_sub(self.tail.start) as usize);
-        let bytes = if held.is_empty() && in_tail.is_empty() { fetched } else { [held, fetched, in_tail].concat().into() };
+        let in_tail = self
+            .tail
+            .bytes
+            .slice(from.saturating_sub(self.tail.start) as usize..end.saturating_sub(self.tail.start) as usize);
+        let bytes =
+            if held.is_empty() && in_tail.is_empty() { fetched } else { [held, fetched, in_tail].concat().into() };
         if let Some(span) = span {
             self.spans[span].1 = Window { start, bytes: bytes.clone() };
         }
@@ -210,7 +219,8 @@ impl Read for Stream {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         if self.buffer.is_empty() {
             let step = if listing::is_in_cloud(&self.blob.source().location) { 1 } else { self.step };
-            self.buffer = self.blob.at_least(self.next, self.blob.source().bytes.saturating_sub(self.next).min(step) as usize)?;
+            self.buffer =
+                self.blob.at_least(self.next, self.blob.source().bytes.saturating_sub(self.next).min(step) as usize)?;
             self.next += self.buffer.len() as u64;
         }
         let length = out.len().min(self.buffer.len());

@@ -82,7 +82,7 @@ impl ColumnType {
 }
 
 /// The columns that the user named.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Wanted {
     pub key: Vec<String>,
     /// Empty for all but the key's.
@@ -146,8 +146,7 @@ impl Wanted {
 
     /// The indexes of the columns to read from a file, rising.
     pub(super) fn select(&self, columns: &[Column], file: &str) -> Result<Vec<usize>, Error> {
-        let mut named =
-            self.named().map(|name| find(name, columns, file)).collect::<Result<Vec<_>, _>>()?;
+        let mut named = self.named().map(|name| find(name, columns, file)).collect::<Result<Vec<_>, _>>()?;
         named.sort_unstable();
         named.dedup();
         Ok(if self.value.is_empty() { (0..columns.len()).collect() } else { named })
@@ -155,12 +154,20 @@ impl Wanted {
 
     /// Settles the encoding from each file's name and columns. It is `usual` wherever they allow that: in the case and
     /// order of names, in the type of a column that holds only nulls, and in the value of files that only delete.
-    pub fn settle(&self, files: &[(&str, &[Column])], format: KeyFormat, usual: Option<&Encoding>) -> Result<Encoding, Error> {
+    pub fn settle(
+        &self,
+        files: &[(&str, &[Column])],
+        format: KeyFormat,
+        usual: Option<&Encoding>,
+    ) -> Result<Encoding, Error> {
         let same = |a: &str, b: &str| a.to_lowercase() == b.to_lowercase();
-        let usual_key = |name: &str| usual.and_then(|usual| usual.key.columns.iter().find(|column| same(&column.name, name)));
+        let usual_key =
+            |name: &str| usual.and_then(|usual| usual.key.columns.iter().find(|column| same(&column.name, name)));
         let key_column = |name: &String| match common_type(name, files)? {
             ColumnType::Key(kind) => Ok(KeyColumn { name: name.clone(), kind }),
-            ColumnType::Null => Ok(KeyColumn { name: name.clone(), kind: usual_key(name).map_or(KeyType::String, |key| key.kind) }),
+            ColumnType::Null => {
+                Ok(KeyColumn { name: name.clone(), kind: usual_key(name).map_or(KeyType::String, |key| key.kind) })
+            }
             ColumnType::Other(kind) => {
                 Err(Error::input(format!("the key column {name:?} has type {kind}, which has no one exact form"))
                     .help("use a string, binary, integer, boolean, date, UUID or decimal column, or cast this one"))
@@ -181,7 +188,8 @@ impl Wanted {
         let mut columns = if self.value.is_empty() { self.other_columns(files)? } else { self.value.clone() };
         let usual = usual.map(|usual| &usual.value);
         let has_all = |usual: &&ValueEncoding| {
-            usual.columns.len() == columns.len() && usual.columns.iter().all(|old| columns.iter().any(|new| same(old, new)))
+            usual.columns.len() == columns.len()
+                && usual.columns.iter().all(|old| columns.iter().any(|new| same(old, new)))
         };
         let alike = usual.filter(has_all);
         if let Some(alike) = alike.filter(|_| self.value.is_empty()) {
@@ -207,7 +215,12 @@ impl Wanted {
     fn other_columns(&self, files: &[(&str, &[Column])]) -> Result<Vec<String>, Error> {
         let mut names: Vec<String> = Vec::new();
         for (file, columns) in files {
-            let mut taken = self.key.iter().chain(&self.deleted).map(|name| find(name, columns, file)).collect::<Result<Vec<_>, _>>()?;
+            let mut taken = self
+                .key
+                .iter()
+                .chain(&self.deleted)
+                .map(|name| find(name, columns, file))
+                .collect::<Result<Vec<_>, _>>()?;
             // pandas stores an index that has no name under such a one.
             taken.extend((0..columns.len()).filter(|index| columns[*index].name.starts_with("__index_level_")));
             taken.extend(names.iter().filter_map(|name| find(name, columns, file).ok()));

@@ -35,7 +35,8 @@ pub(super) struct Stored {
 pub(super) fn is_text(blob: &Blob, wanted: &Wanted) -> bool {
     let (name, bytes) = (blob.source().location.to_lowercase(), blob.source().bytes);
     let has_extension = EXTENSIONS.iter().any(|extension| name.trim_end_matches(".gz").ends_with(extension));
-    let is_parquet = || name.ends_with(".parquet") || blob.read(bytes.saturating_sub(4)..bytes).is_ok_and(|end| end == b"PAR1"[..]);
+    let is_parquet =
+        || name.ends_with(".parquet") || blob.read(bytes.saturating_sub(4)..bytes).is_ok_and(|end| end == b"PAR1"[..]);
     (has_extension || wanted.delimiter.is_some() || !wanted.text_columns.is_empty()) && !is_parquet()
 }
 
@@ -99,8 +100,10 @@ fn lines(sample: &[u8]) -> Vec<Line<'_>> {
         end += text.len();
         (number, end - text.len(), end)
     };
-    let lines = (1..).zip(all).map(line).map(|(number, start, end)| Line { number, start, end, text: &sample[start..end] });
-    let is_blank = |line: &Line<'_>| line.text.iter().all(|byte| byte.is_ascii_whitespace() || DELIMITERS.contains(byte));
+    let lines =
+        (1..).zip(all).map(line).map(|(number, start, end)| Line { number, start, end, text: &sample[start..end] });
+    let is_blank =
+        |line: &Line<'_>| line.text.iter().all(|byte| byte.is_ascii_whitespace() || DELIMITERS.contains(byte));
     lines.filter(|line| !is_blank(line)).take(MAX_TITLE_LINES).collect()
 }
 
@@ -109,32 +112,51 @@ impl Dialect {
         let name = &blob.source().name;
         blob.expect(std::iter::once(0..SAMPLE.min(blob.source().bytes)).collect(), 1);
         let mut sample = Vec::new();
-        let storage = Stored::of(blob).and_then(|stored| stored.decode(blob, 0)?.take(SAMPLE).read_to_end(&mut sample).map(|_| stored));
+        let storage = Stored::of(blob)
+            .and_then(|stored| stored.decode(blob, 0)?.take(SAMPLE).read_to_end(&mut sample).map(|_| stored));
         let storage = storage.map_err(|error| Error::input(format!("can't read {name}: {error}")))?;
         if sample.iter().take(1024).any(|byte| *byte == 0) {
-            return Err(Error::input(format!("{name} holds zero bytes, so it is binary or UTF-16 without a byte-order mark"))
-                .help("save it as CSV in UTF-8"));
+            return Err(Error::input(format!(
+                "{name} holds zero bytes, so it is binary or UTF-16 without a byte-order mark"
+            ))
+            .help("save it as CSV in UTF-8"));
         }
         let mut lines = lines(&sample);
         // Excel's note of the delimiter.
-        let noted = lines.first().and_then(|line| line.text.strip_prefix(b"sep=")).filter(|rest| rest.trim_ascii_end().len() <= 1);
+        let noted = lines
+            .first()
+            .and_then(|line| line.text.strip_prefix(b"sep="))
+            .filter(|rest| rest.trim_ascii_end().len() <= 1);
         let noted = noted.and_then(<[u8]>::first).copied().inspect(|_| drop(lines.remove(0)));
         let mut delimiters = wanted.delimiter.or(noted).map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
         if name.to_lowercase().trim_end_matches(".gz").ends_with(".tsv") {
             delimiters.sort_by_key(|delimiter| *delimiter != b'\t');
         }
         let Some(first) = lines.first() else {
-            return Ok(Self { delimiter: None, names: wanted.text_columns.clone(), body: (sample.len() as u64, 1), storage });
+            return Ok(Self {
+                delimiter: None,
+                names: wanted.text_columns.clone(),
+                body: (sample.len() as u64, 1),
+                storage,
+            });
         };
         if !wanted.text_columns.is_empty() {
             let delimiter = without_header(name, &lines, &delimiters, wanted)?;
-            return Ok(Self { delimiter, names: wanted.text_columns.clone(), body: (first.start as u64, first.number), storage });
+            return Ok(Self {
+                delimiter,
+                names: wanted.text_columns.clone(),
+                body: (first.start as u64, first.number),
+                storage,
+            });
         }
 
         // The header is the line that has the most of the columns named, and then the most fields. If it lacks some,
         // that is reported with the columns that it has.
         let score = |names: &[String]| {
-            let found = wanted.named().filter(|wanted| names.iter().any(|name| name.to_lowercase() == wanted.to_lowercase())).count();
+            let found = wanted
+                .named()
+                .filter(|wanted| names.iter().any(|name| name.to_lowercase() == wanted.to_lowercase()))
+                .count();
             let fields = names.iter().filter(|name| !name.is_empty()).count();
             (found, fields.min(2), if found > 0 { fields } else { 0 })
         };
@@ -156,17 +178,19 @@ impl Dialect {
     }
 }
 
-/// The one delimiter that cuts the first lines into as many fields as `--columns` names.
+/// The delimiter that cuts the first line, and the most of the next, into as many fields as `--columns` names.
 fn without_header(name: &str, lines: &[Line<'_>], delimiters: &[u8], wanted: &Wanted) -> Result<Option<u8>, Error> {
     let count = wanted.text_columns.len();
-    let fitting = |lines: &[Line<'_>]| -> Vec<u8> {
-        delimiters.iter().copied().filter(|delimiter| lines.iter().all(|line| line.fields(*delimiter).len() == count)).collect()
-    };
-    match (delimiters, &fitting(&lines[..1])[..], &fitting(lines)[..]) {
-        ([delimiter], ..) => Ok(Some(*delimiter)),
+    let fits = |line: &Line<'_>, delimiter: u8| line.fields(delimiter).len() == count;
+    let score = |delimiter: &u8| lines.iter().filter(|line| fits(line, *delimiter)).count();
+    let mut best: Vec<u8> = delimiters.iter().copied().filter(|delimiter| fits(&lines[0], *delimiter)).collect();
+    let most = best.iter().map(score).max();
+    best.retain(|delimiter| Some(score(delimiter)) == most);
+    match (delimiters, &best[..]) {
+        ([delimiter], _) => Ok(Some(*delimiter)),
         _ if count == 1 => Ok(None),
-        (_, [delimiter], _) | (_, _, [delimiter]) => Ok(Some(*delimiter)),
-        (_, [], _) => Err(Error::input(format!(
+        (_, [delimiter]) => Ok(Some(*delimiter)),
+        (_, []) => Err(Error::input(format!(
             "{name} line {}: no comma, semicolon, tab or bar cuts it into the {count} fields of --columns",
             lines[0].number
         ))

@@ -38,10 +38,14 @@ pub(crate) fn discover(sources: &[String]) -> Result<Found, Error> {
     let (mut files, mut outside_tables) = (Vec::new(), HashSet::new());
     for source in sources {
         match find(source, &mut outside_tables)? {
-            Found::Files(found) if found.is_empty() => return Err(Error::input(format!("{source} holds no data files"))),
+            Found::Files(found) if found.is_empty() => {
+                return Err(Error::input(format!("{source} holds no data files")));
+            }
             Found::Files(found) => files.extend(found),
             table if sources.len() == 1 => return Ok(table),
-            Found::Table(format, _) => return Err(Error::input(format!("{source} is {format}, which must be the only source"))),
+            Found::Table(format, _) => {
+                return Err(Error::input(format!("{source} is {format}, which must be the only source")));
+            }
         }
     }
     if files.is_empty() {
@@ -57,12 +61,20 @@ pub(crate) fn require_unchanged(sources: &[String], files: &[SourceFile]) -> Res
     let mut now = HashMap::new();
     for source in sources {
         match expand(&plain(source)?) {
-            Ok((root, listed)) => now.extend(listed.into_iter().filter_map(|file| source_file(&root, file).ok()).map(|file| (file.location, file.stamp))),
+            Ok((root, listed)) => now.extend(
+                listed
+                    .into_iter()
+                    .filter_map(|file| source_file(&root, file).ok())
+                    .map(|file| (file.location, file.stamp)),
+            ),
             Err(error) if is_in_cloud(source) && error.kind == crate::ErrorKind::System => return Err(error),
             Err(_) => {}
         }
     }
-    files.iter().find(|file| now.get(&file.location) != Some(&file.stamp)).map_or(Ok(()), |file| Err(changed(&file.name)))
+    files
+        .iter()
+        .find(|file| now.get(&file.location) != Some(&file.stamp))
+        .map_or(Ok(()), |file| Err(changed(&file.name)))
 }
 
 pub(super) fn changed(name: &str) -> Error {
@@ -85,15 +97,21 @@ fn find(source: &str, outside_tables: &mut HashSet<String>) -> Result<Found, Err
     let (root, listed) = expand(&source)?;
     let paths: Vec<&str> = listed.iter().map(|file| &*file.path).collect();
     match import::table_among(&root, &paths)? {
-        Some((format, folder, location)) if folder.is_empty() && root == source => return Ok(Found::Table(format, absolute(&location)?)),
+        Some((format, folder, location)) if folder.is_empty() && root == source => {
+            return Ok(Found::Table(format, absolute(&location)?));
+        }
         Some((format, folder, _)) => return Err(import::inside(&source, format, &join(&root, &folder))),
         None => import::require_outside(&source, &absolute(&root)?, outside_tables)?,
     }
     let pattern = source[root.len()..].trim_matches('/');
     let glob = globset::GlobBuilder::new(pattern).literal_separator(true).build();
-    let glob = glob.map_err(|error| Error::input(format!("{source} is not a valid pattern: {}", error.kind())))?.compile_matcher();
+    let glob = glob
+        .map_err(|error| Error::input(format!("{source} is not a valid pattern: {}", error.kind())))?
+        .compile_matcher();
     // A pattern that fits a folder takes all that is in it.
-    let fits = |path: &str| pattern.is_empty() || glob.is_match(path) || path.match_indices('/').any(|(end, _)| glob.is_match(&path[..end]));
+    let fits = |path: &str| {
+        pattern.is_empty() || glob.is_match(path) || path.match_indices('/').any(|(end, _)| glob.is_match(&path[..end]))
+    };
     let wanted = listed.into_iter().filter(|file| !file.path.split('/').any(is_hidden) && fits(&file.path));
     wanted.map(|file| source_file(&root, file)).collect::<Result<_, _>>().map(Found::Files)
 }
@@ -126,7 +144,9 @@ pub(super) fn source_file(root: &str, Listed { path, bytes, stamp }: Listed) -> 
         Err(_) => Err(Error::input(format!("a partition's name in {name} is not UTF-8"))),
     };
     let folders = path.rsplit_once('/').map_or("", |(folders, _)| folders).split('/');
-    let column = |(column, value): (&str, &str)| Ok((decode(column)?, (value != NULL_PARTITION).then(|| decode(value)).transpose()?));
+    let column = |(column, value): (&str, &str)| {
+        Ok((decode(column)?, (value != NULL_PARTITION).then(|| decode(value)).transpose()?))
+    };
     let partition = folders.filter_map(|folder| folder.split_once('=')).map(column).collect::<Result<_, Error>>()?;
     Ok(SourceFile { location: absolute(&name)?, name, bytes, stamp, partition })
 }

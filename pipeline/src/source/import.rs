@@ -119,13 +119,16 @@ pub(super) fn table_among(root: &str, paths: &[&str]) -> Result<Option<(TableFor
     let metadata: Vec<&str> = paths.iter().copied().filter(|path| path.ends_with(".metadata.json")).collect();
     let Some(folder) = metadata.iter().filter_map(|path| before(path, "metadata")).min() else { return Ok(None) };
     // Their names are `v12.metadata.json` or `00012-UUID.metadata.json`.
-    let number = |path: &str| path.rsplit('/').next()?.trim_start_matches('v').split(['-', '.']).next()?.parse::<u64>().ok();
+    let number =
+        |path: &str| path.rsplit('/').next()?.trim_start_matches('v').split(['-', '.']).next()?.parse::<u64>().ok();
     let newest = metadata.iter().filter_map(|path| number(path)).max();
     match metadata.iter().filter(|path| number(path) == newest).collect::<Vec<_>>()[..] {
         [path, ..] if !folder.is_empty() => Ok(Some((TableFormat::Iceberg, folder, join(root, path)))),
         [path] => Ok(Some((TableFormat::Iceberg, folder, join(root, path)))),
-        _ => Err(Error::input(format!("{root} is an Iceberg table, but only its catalog knows which metadata is current"))
-            .help("name that .metadata.json file as the source")),
+        _ => Err(Error::input(format!(
+            "{root} is an Iceberg table, but only its catalog knows which metadata is current"
+        ))
+        .help("name that .metadata.json file as the source")),
     }
 }
 
@@ -142,8 +145,16 @@ pub(super) fn require_outside(source: &str, location: &str, checked: &mut HashSe
         // Folders above the source need not be readable.
         let names = |name: &str| -> Vec<String> {
             let paths: Vec<String> = match join(folder, name) {
-                inner if is_in_cloud(&inner) => listing::under(&inner).into_iter().flatten().map(|file| file.path).collect(),
-                inner => Path::new(&inner).read_dir().into_iter().flatten().flatten().map(|file| file.file_name().to_string_lossy().into()).collect(),
+                inner if is_in_cloud(&inner) => {
+                    listing::under(&inner).into_iter().flatten().map(|file| file.path).collect()
+                }
+                inner => Path::new(&inner)
+                    .read_dir()
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|file| file.file_name().to_string_lossy().into())
+                    .collect(),
             };
             paths.iter().map(|path| join(name, path)).collect()
         };

@@ -25,9 +25,10 @@ pub(super) fn as_bytes(schema: &SchemaDescriptor) -> Result<Option<SchemaDescrip
 
 fn rewrite(node: &TypePtr) -> Result<TypePtr> {
     Ok(Arc::new(match &**node {
-        Type::GroupType { basic_info, fields } => {
-            Type::GroupType { basic_info: basic_info.clone(), fields: fields.iter().map(rewrite).collect::<Result<_>>()? }
-        }
+        Type::GroupType { basic_info, fields } => Type::GroupType {
+            basic_info: basic_info.clone(),
+            fields: fields.iter().map(rewrite).collect::<Result<_>>()?,
+        },
         Type::PrimitiveType { physical_type: Physical::INT96, basic_info, .. } => {
             let bytes = Type::primitive_type_builder(basic_info.name(), Physical::FIXED_LEN_BYTE_ARRAY).with_length(12);
             bytes.with_repetition(basic_info.repetition()).with_id(Some(MARK)).build()?
@@ -55,5 +56,9 @@ pub(super) fn format(bytes: &[u8]) -> Option<String> {
     let within = since.rem_euclid(cycle);
     let time = DateTime::from_timestamp((within / 1_000_000_000) as i64, (within % 1_000_000_000) as u32)?.naive_utc();
     let (year, text) = (i128::from(time.year()) + 400 * since.div_euclid(cycle), format!("{time:?}"));
-    Some(if (0..=9999).contains(&year) { format!("{year:04}{}", &text[4..]) } else { format!("{year:+05}{}", &text[4..]) })
+    Some(if (0..=9999).contains(&year) {
+        format!("{year:04}{}", &text[4..])
+    } else {
+        format!("{year:+05}{}", &text[4..])
+    })
 }

@@ -28,20 +28,21 @@ static PLAIN: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
 /// One column as its JSON, or several as an object.
 pub(super) struct Json<'a> {
     members: Vec<(String, NullableEncoder<'a>)>,
+    is_object: bool,
 }
 
 impl<'a> Json<'a> {
-    pub fn new(columns: &[(&str, &'a FieldRef, &'a dyn Array)]) -> Result<Self, ArrowError> {
+    pub fn new(columns: &[(&str, &'a FieldRef, &'a dyn Array)], is_object: bool) -> Result<Self, ArrowError> {
         let member = |(name, field, array): &(&str, &'a FieldRef, &'a dyn Array)| {
             Ok((serde_json::Value::from(*name).to_string(), make_encoder(field, *array, &OPTIONS)?))
         };
-        Ok(Self { members: columns.iter().map(member).collect::<Result<_, ArrowError>>()? })
+        Ok(Self { members: columns.iter().map(member).collect::<Result<_, ArrowError>>()?, is_object })
     }
 
     /// Writes the row into `out`. A lone column's null is a null value.
     pub fn encode<'o>(&mut self, row: usize, out: &'o mut Vec<u8>) -> Result<Option<&'o [u8]>, String> {
         out.clear();
-        let is_object = self.members.len() > 1;
+        let is_object = self.is_object;
         for (index, (name, encoder)) in self.members.iter_mut().enumerate() {
             if is_object {
                 out.push(if index == 0 { b'{' } else { b',' });
@@ -99,12 +100,12 @@ impl EncoderFactory for Exact {
             DataType::FixedSizeBinary(16) if is_uuid(field) => with(|row, out| {
                 quoted(uuid::Uuid::from_slice(array.as_fixed_size_binary().value(row)).unwrap_or_default(), out);
             }),
-            DataType::FixedSizeBinary(12) if int96::is_int96(field) => with(|row, out| {
-                match int96::format(array.as_fixed_size_binary().value(row)) {
+            DataType::FixedSizeBinary(12) if int96::is_int96(field) => {
+                with(|row, out| match int96::format(array.as_fixed_size_binary().value(row)) {
                     Some(time) => quoted(time, out),
                     None => out.push(UNWRITABLE),
-                }
-            }),
+                })
+            }
             // These two pass each child its own field, where `arrow-json` passes the parent's.
             DataType::List(item) => list(item, array, options)?,
             DataType::Map(..) => map(array, options)?,

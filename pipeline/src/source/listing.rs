@@ -69,10 +69,13 @@ pub(super) fn under(folder: &str) -> Result<Vec<Listed>, Error> {
     let entries = bucket.list(name)?;
     let is_marker = |file: &sotto_store::Entry| {
         let inside = format!("{}/", file.name);
-        let has_files = entries.get(entries.partition_point(|other| other.name < inside)).is_some_and(|other| other.name.starts_with(&inside));
+        let has_files = entries
+            .get(entries.partition_point(|other| other.name < inside))
+            .is_some_and(|other| other.name.starts_with(&inside));
         file.bytes == 0 && (has_files || !file.name.rsplit('/').next().is_some_and(|name| name.contains('.')))
     };
-    let listed = |file: &sotto_store::Entry| Listed { path: file.name.clone(), bytes: file.bytes, stamp: file.tag.clone() };
+    let listed =
+        |file: &sotto_store::Entry| Listed { path: file.name.clone(), bytes: file.bytes, stamp: file.tag.clone() };
     Ok(entries.iter().filter(|file| !is_marker(file)).map(listed).collect())
 }
 

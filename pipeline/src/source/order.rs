@@ -81,7 +81,8 @@ fn text(text: &str) -> Result<Rank, String> {
 fn decimal(text: &str) -> Option<Rank> {
     const ONE: u128 = 10u128.pow(38);
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    let fraction = format!("{fraction:0<38}").parse().ok().filter(|_| fraction.len() <= 38 && !fraction.starts_with('+'))?;
+    let fraction =
+        format!("{fraction:0<38}").parse().ok().filter(|_| fraction.len() <= 38 && !fraction.starts_with('+'))?;
     let floor: i128 = whole.parse().ok()?;
     let is_below = whole.starts_with('-') && fraction > 0;
     Some(if is_below { number(floor.checked_sub(1)?, ONE - fraction) } else { number(floor, fraction) })
@@ -90,7 +91,8 @@ fn decimal(text: &str) -> Option<Rank> {
 #[cfg(test)]
 #[test]
 fn numbers_in_text_rank_as_numbers() {
-    let rising = ["", "-10", "-9.5", "-9.25", "-0.1", "0", "0.09", "0.1", "9", "010", "2026-01-09", "2026-01-10", "a", "a\0"];
+    let rising =
+        ["", "-10", "-9.5", "-9.25", "-0.1", "0", "0.09", "0.1", "9", "010", "2026-01-09", "2026-01-10", "a", "a\0"];
     assert!(rising.windows(2).all(|pair| text(pair[0]).unwrap() < text(pair[1]).unwrap()));
     assert_eq!(text("1.50"), text("1.5"));
 }

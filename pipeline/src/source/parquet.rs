@@ -48,7 +48,8 @@ impl ChunkReader for Blob {
 
 impl ParquetFile {
     pub fn open(blob: Blob) -> Result<Self, Error> {
-        let metadata = guard(&blob.source().name, || load_metadata(&blob)).map_err(|error| explain(&blob).unwrap_or(error))?;
+        let metadata =
+            guard(&blob.source().name, || load_metadata(&blob)).map_err(|error| explain(&blob).unwrap_or(error))?;
         Ok(Self { blob, metadata, mask: ProjectionMask::all() })
     }
 
@@ -66,10 +67,19 @@ impl ParquetFile {
 
     pub fn row_groups(&self) -> Vec<RowGroup> {
         let bounded = |number: i64| number.clamp(0, 1 << 40) as u64;
-        let size = |chunk: &ColumnChunkMetaData| bounded(chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)));
+        let size = |chunk: &ColumnChunkMetaData| {
+            bounded(chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0)))
+        };
         let groups = self.metadata.metadata().row_groups().iter().enumerate();
         let bytes = |number| self.chunks(number).map(size).sum();
-        groups.map(|(number, group)| RowGroup { number, rows: bounded(group.num_rows()), bytes: bytes(number), text: None }).collect()
+        groups
+            .map(|(number, group)| RowGroup {
+                number,
+                rows: bounded(group.num_rows()),
+                bytes: bytes(number),
+                text: None,
+            })
+            .collect()
     }
 
     /// The selected columns of a row group.
@@ -104,10 +114,11 @@ impl ParquetFile {
         self.blob.forget_before(self.ranges(group).map(|range| range.start).min().unwrap_or(0));
         let mut batches = guard(name, || {
             let row_bytes = group.bytes.div_ceil(group.rows.max(1)).max(1);
-            let mut reader = ParquetRecordBatchReaderBuilder::new_with_metadata(self.blob.clone(), self.metadata.clone())
-                .with_projection(self.mask.clone())
-                .with_row_groups(vec![group.number])
-                .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, 8192) as usize);
+            let mut reader =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(self.blob.clone(), self.metadata.clone())
+                    .with_projection(self.mask.clone())
+                    .with_row_groups(vec![group.number])
+                    .with_batch_size((BATCH_BYTES / row_bytes).clamp(1, 8192) as usize);
             if rows != (0..group.rows) {
                 reader = reader.with_offset(rows.start as usize).with_limit((rows.end - rows.start) as usize);
             }
@@ -121,16 +132,16 @@ impl ParquetFile {
             }
             visit(batch)?;
         }
-        (left == Some(0))
-            .then_some(())
-            .ok_or_else(|| damaged(name, "it doesn't have the rows that its footer lists"))
+        (left == Some(0)).then_some(()).ok_or_else(|| damaged(name, "it doesn't have the rows that its footer lists"))
     }
 
     /// Whether a signature of 28 bytes follows the footer, as it does in such files.
     fn has_encrypted_columns(&self) -> bool {
         let end = self.blob.len().saturating_sub(8);
-        let length = self.blob.read(end..end + 4).ok().and_then(|bytes| Some(u32::from_le_bytes(*bytes.first_chunk()?)));
-        let unsigned = length.and_then(|length| self.blob.read(end.checked_sub(length.into())?..end.checked_sub(28)?).ok());
+        let length =
+            self.blob.read(end..end + 4).ok().and_then(|bytes| Some(u32::from_le_bytes(*bytes.first_chunk()?)));
+        let unsigned =
+            length.and_then(|length| self.blob.read(end.checked_sub(length.into())?..end.checked_sub(28)?).ok());
         let decode = |footer: Bytes| guard("", || ParquetMetaDataReader::decode_metadata(&footer)).is_ok();
         unsigned.is_some_and(decode)
     }
@@ -164,7 +175,8 @@ fn explain(file: &Blob) -> Option<Error> {
         (b"PAR1", _) => Error::input(format!("{name} is truncated: it starts as Parquet but has no footer"))
             .help("copy it again, or wait until its writer has finished"),
         _ if source.bytes == 0 => Error::input(format!("{name} is not a Parquet file: it is empty")),
-        _ => Error::input(format!("{name} is not a Parquet file")).help("leave it out with a pattern such as 'folder/*.parquet'; if it is CSV, pass --delimiter"),
+        _ => Error::input(format!("{name} is not a Parquet file"))
+            .help("leave it out with a pattern such as 'folder/*.parquet'; if it is CSV, pass --delimiter"),
     })
 }
 

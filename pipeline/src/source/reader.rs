@@ -99,8 +99,11 @@ impl Reader {
         };
         // A column that the file has as well, as some writers leave it, is read from the file.
         let own = columns.len();
-        let is_new = |(name, _): &&(String, Option<String>)| !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name));
-        let constant = |(name, value): &(String, Option<String>)| (Field::new(name, DataType::Utf8, true), value.clone());
+        let is_new = |(name, _): &&(String, Option<String>)| {
+            !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name))
+        };
+        let constant =
+            |(name, value): &(String, Option<String>)| (Field::new(name, DataType::Utf8, true), value.clone());
         let constants: Vec<_> = source.partition.iter().filter(is_new).map(constant).collect();
         columns.extend(constants.iter().map(|(field, _)| Column::of(field)));
 
@@ -127,8 +130,14 @@ impl Reader {
     }
 
     /// Calls `visit` on batches that hold exactly these rows of a row group.
-    pub fn read(&self, group: RowGroup, rows: Range<u64>, mut visit: impl FnMut(Batch<'_>) -> Result<(), Error>) -> Result<(), Error> {
-        let mut visit = |batch: RecordBatch, lines: &[u64]| visit(Batch { columns: self.with_constants(batch)?, lines });
+    pub fn read(
+        &self,
+        group: RowGroup,
+        rows: Range<u64>,
+        mut visit: impl FnMut(Batch<'_>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut visit =
+            |batch: RecordBatch, lines: &[u64]| visit(Batch { columns: self.with_constants(batch)?, lines });
         self.blob.vouch(match &self.format {
             Format::Parquet(file) => file.read(group, rows, |batch| visit(batch, &[])),
             Format::Text(file) => file.read(group, rows, visit),

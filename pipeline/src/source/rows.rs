@@ -77,14 +77,19 @@ impl<'a> Rows<'a> {
                 formatter: ArrayFormatter::try_new(array, &options).map_err(unsupported)?,
             });
         }
-        let member = |name: &'a String| find(name).map(|index| (&**name, &fields[index], &**batch.column(index))).map_err(|_| name);
+        let member = |name: &'a String| {
+            find(name).map(|index| (&**name, &fields[index], &**batch.column(index))).map_err(|_| name)
+        };
         let value = match encoding.value.columns.iter().map(member).collect::<Result<Vec<_>, _>>().as_deref() {
             Err(name) => Value::Absent(name),
             Ok([(_, _, array)]) if encoding.value.form != ValueForm::Json => Value::Bytes(*array),
-            Ok(members) => Value::Json(Json::new(members).map_err(unsupported)?),
+            Ok(members) => Value::Json(Json::new(members, members.len() > 1).map_err(unsupported)?),
         };
-        let ranks = |name: &String| find(name).and_then(|index| Ranks::new(&fields[index], batch.column(index)).map_err(unsupported));
-        let as_text = |name: &String| arrow_cast::cast(batch.column(find(name)?), &DataType::Utf8View).map_err(unsupported);
+        let ranks = |name: &String| {
+            find(name).and_then(|index| Ranks::new(&fields[index], batch.column(index)).map_err(unsupported))
+        };
+        let as_text =
+            |name: &String| arrow_cast::cast(batch.column(find(name)?), &DataType::Utf8View).map_err(unsupported);
         Ok(Self {
             key,
             format: encoding.key.format,
@@ -141,7 +146,9 @@ impl<'a> Rows<'a> {
         let value = match &mut self.value {
             Value::Bytes(array) => bytes_at(*array, row).filter(|_| !is_null(*array, row)),
             Value::Json(json) => json.encode(row, &mut self.json).map_err(BadRow::Other)?,
-            Value::Absent(name) => return Err(BadRow::Other(format!("it deletes nothing, but has no column {name:?}"))),
+            Value::Absent(name) => {
+                return Err(BadRow::Other(format!("it deletes nothing, but has no column {name:?}")));
+            }
         };
         match value {
             Some(value) if value.len() > MAX_VALUE => Err(BadRow::Other(format!(
@@ -159,9 +166,10 @@ impl<'a> Rows<'a> {
         let mark = marks.as_string_view().value(row).trim();
         let is_among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(mark));
         match is_among(&["true", "1", "1.0", "yes"]) {
-            false if !is_among(&["false", "0", "0.0", "no", ""]) => {
-                Err(BadRow::Other(format!("the column of --deleted holds {}, not true or false", quote_key(mark.as_bytes()))))
-            }
+            false if !is_among(&["false", "0", "0.0", "no", ""]) => Err(BadRow::Other(format!(
+                "the column of --deleted holds {}, not true or false",
+                quote_key(mark.as_bytes())
+            ))),
             is_deleted => Ok(is_deleted),
         }
     }

@@ -87,7 +87,14 @@ impl Source {
                 for index in 0..count {
                     let rows = group.rows * index / count..group.rows * (index + 1) / count;
                     let length = rows.end - rows.start;
-                    pieces.push(Piece { file: file.clone(), row_group: *group, rows, row_in_file, row_in_source, bytes: bytes / count });
+                    pieces.push(Piece {
+                        file: file.clone(),
+                        row_group: *group,
+                        rows,
+                        row_in_file,
+                        row_in_source,
+                        bytes: bytes / count,
+                    });
                     row_in_file += length;
                     row_in_source += length;
                 }
@@ -124,10 +131,16 @@ impl Source {
         let piece = &self.pieces[self.pieces.partition_point(|piece| piece.row_in_source <= row) - 1];
         let in_group = piece.rows.start + (row - piece.row_in_source);
         let (mut key, mut place) = (Vec::new(), String::new());
-        Reader::open(&piece.file, &self.wanted, &[piece.row_group])?.read(piece.row_group, in_group..in_group + 1, |batch| {
-            place = piece.place(row, batch.lines.first());
-            Rows::new(&batch, &self.wanted, &self.encoding, &piece.file.name)?.key(0, &mut key).map_err(|bad| bad.at(&place))
-        })?;
+        Reader::open(&piece.file, &self.wanted, &[piece.row_group])?.read(
+            piece.row_group,
+            in_group..in_group + 1,
+            |batch| {
+                place = piece.place(row, batch.lines.first());
+                Rows::new(&batch, &self.wanted, &self.encoding, &piece.file.name)?
+                    .key(0, &mut key)
+                    .map_err(|bad| bad.at(&place))
+            },
+        )?;
         Ok((key, place))
     }
 }

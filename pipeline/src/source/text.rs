@@ -93,7 +93,10 @@ impl TextFile {
             if bytes >= BATCH.0 || lines.len() >= BATCH.1 || seen == rows.end {
                 let arrays = columns.iter_mut().map(|column| Arc::new(column.finish()) as ArrayRef).collect();
                 let options = RecordBatchOptions::new().with_row_count(Some(lines.len()));
-                visit(RecordBatch::try_new_with_options(schema.clone(), arrays, &options).map_err(Error::system)?, &lines)?;
+                visit(
+                    RecordBatch::try_new_with_options(schema.clone(), arrays, &options).map_err(Error::system)?,
+                    &lines,
+                )?;
                 (bytes, lines) = (0, Vec::new());
             }
             Ok(seen < rows.end)
@@ -114,7 +117,15 @@ impl TextFile {
         let unreadable = |error: &dyn std::fmt::Display| Error::input(format!("can't read {name}: {error}"));
         let text = storage.decode(&self.blob, from.offset).map_err(|error| unreadable(&error))?;
         let starts = Rc::new(RefCell::new(VecDeque::new()));
-        let watched = Watched { text, delimiter: *delimiter, at: from, opened: 0, last: 0, state: State::Between, starts: starts.clone() };
+        let watched = Watched {
+            text,
+            delimiter: *delimiter,
+            at: from,
+            opened: 0,
+            last: 0,
+            state: State::Between,
+            starts: starts.clone(),
+        };
         let mut records = dialect::parser(*delimiter).from_reader(watched);
 
         let needed = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
@@ -132,8 +143,11 @@ impl TextFile {
             }
             if record.len() < needed || record.iter().skip(names.len()).any(|extra| !extra.trim().is_empty()) {
                 let (line, found) = (start.line, record.len());
-                return Err(Error::input(format!("{name} line {line} has {found} fields, but the table has {needed} columns"))
-                    .help("quote fields that hold the delimiter, and remove notes and totals below the table"));
+                return Err(Error::input(format!(
+                    "{name} line {line} has {found} field{}, but the table has {needed} columns",
+                    if found == 1 { "" } else { "s" }
+                ))
+                .help("quote fields that hold the delimiter, and remove notes and totals below the table"));
             } else if !visit(&record, start)? {
                 return Ok(());
             }
@@ -166,7 +180,11 @@ struct Watched {
 impl Read for Watched {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let length = self.text.read(out)?;
-        let stray = |line| io::Error::other(format!("line {line} opens a quote that doesn't close at a field's end\n  help: put the field in quotes, and write each quote in it twice"));
+        let stray = |line| {
+            io::Error::other(format!(
+                "line {line} opens a quote that doesn't close at a field's end\n  help: put the field in quotes, and write each quote in it twice"
+            ))
+        };
         let mut starts = self.starts.borrow_mut();
         for byte in &out[..length] {
             let ends_line = matches!(byte, b'\n' | b'\r');

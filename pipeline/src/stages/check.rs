@@ -55,7 +55,8 @@ impl Task for Check {
     }
 
     fn run(&self) -> Result<(), Error> {
-        let (kernel, workspace, version) = (Kernel::detect()?, self.job.workspace()?, Version::new(&self.manifest, None)?);
+        let (kernel, workspace, version) =
+            (Kernel::detect()?, self.job.workspace()?, Version::new(&self.manifest, None)?);
         let (store, scheme) = (workspace.store(), version.scheme());
         let newest = version.layout().layers().len() - 1;
         let (old, new) = version.shards().split_at(version.shards().partition_point(|shard| shard.layer < newest));
@@ -77,14 +78,20 @@ impl Task for Check {
         let mut sums = vec![vec![0; old.iter().map(|shard| shard.rows).sum()]; vectors.len()];
         let largest = new.iter().map(|shard| shard.table.bytes).max().unwrap_or(1);
         for shards in new.chunks(BYTES_AT_ONCE.div_ceil(largest) as usize) {
-            let mapped = shards.par_iter().map(|shard| store.map(Kind::Table, shard.table)).collect::<Result<Vec<_>, _>>()?;
-            let tables = shards.iter().zip(&mapped).map(|(shard, bytes)| objects::read_table(bytes, shard.rows, scheme.columns().end));
-            let product = kernel.multiply(&tables.collect::<Result<Vec<_>, _>>()?, scheme.columns(), &Vectors(&vectors));
+            let mapped =
+                shards.par_iter().map(|shard| store.map(Kind::Table, shard.table)).collect::<Result<Vec<_>, _>>()?;
+            let tables = shards
+                .iter()
+                .zip(&mapped)
+                .map(|(shard, bytes)| objects::read_table(bytes, shard.rows, scheme.columns().end));
+            let product =
+                kernel.multiply(&tables.collect::<Result<Vec<_>, _>>()?, scheme.columns(), &Vectors(&vectors));
             sums.iter_mut().zip(product.by_vector()).for_each(|(sums, more)| sums.extend(more));
         }
 
         for ((pending, sums), probe) in pending.into_iter().zip(sums).zip(&self.probes) {
-            let found = client.decode(pending.receive(&scheme.finish_answer(&sums)?)?).map(|record| Probe::found(probe.key, record));
+            let record = pending.receive(&scheme.finish_answer(&sums)?).and_then(|retrieved| client.decode(retrieved));
+            let found = record.map(|record| Probe::found(probe.key, record));
             if found != Ok(*probe) {
                 return Err(Error::system("a lookup against the new version went wrong, so it was not published")
                     .help(

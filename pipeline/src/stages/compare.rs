@@ -39,10 +39,15 @@ pub(crate) fn changed_rows(folder: &str, bucket: usize) -> String {
 }
 
 /// Pairs the entries of two lists by key.
-pub(super) fn join<'a>(mut new: &'a [Entry], mut old: &'a [Entry]) -> impl Iterator<Item = (Option<&'a Entry>, Option<&'a Entry>)> {
+pub(super) fn join<'a>(
+    mut new: &'a [Entry],
+    mut old: &'a [Entry],
+) -> impl Iterator<Item = (Option<&'a Entry>, Option<&'a Entry>)> {
     std::iter::from_fn(move || {
         let key = new.first().into_iter().chain(old.first()).map(Entry::key).min()?;
-        let take = |list: &mut &'a [Entry]| list.first().filter(|entry| entry.key() == key).and_then(|_| list.split_off_first());
+        let take = |list: &mut &'a [Entry]| {
+            list.first().filter(|entry| entry.key() == key).and_then(|_| list.split_off_first())
+        };
         Some((take(&mut new), take(&mut old)))
     })
 }
@@ -88,7 +93,14 @@ impl Task for Compare {
             work::write(&workspace, &changed_rows(&self.folder, self.bucket), rows)?;
         }
         let live = live.into_iter().map(|lengths| Lengths::of(lengths).classes().collect()).collect();
-        Ok(Compared { list: Listed::write(&workspace, &self.folder, self.bucket, changes)?, added, changed, deleted, live, fences })
+        Ok(Compared {
+            list: Listed::write(&workspace, &self.folder, self.bucket, changes)?,
+            added,
+            changed,
+            deleted,
+            live,
+            fences,
+        })
     }
 
     fn written(output: &Compared) -> u64 {

@@ -10,8 +10,8 @@ use sotto_schemas::{Object, objects};
 use super::check::Probe;
 use super::{Stage, Task, checkpoint};
 use crate::Error;
-use crate::shard::ShardPlan;
 use crate::records::Records;
+use crate::shard::ShardPlan;
 use crate::work::Runs;
 
 #[derive(Serialize, Deserialize)]
@@ -67,7 +67,13 @@ impl Task for Encode {
             let (members, sealed): (Vec<_>, Vec<_>) =
                 shard.in_band(&entries, band).map(|e| (e.member(), records.of(e))).unzip();
             let seeds = (*seed, shard.job.filler(band));
-            shard.plan.band(base.as_ref()).encode(&members, &sealed, seeds, &mut table, index * shard.plan.band_rows())?;
+            shard.plan.band(base.as_ref()).encode(
+                &members,
+                &sealed,
+                seeds,
+                &mut table,
+                index * shard.plan.band_rows(),
+            )?;
         }
 
         let mut spilled = Vec::new();
@@ -85,8 +91,13 @@ impl Task for Encode {
         let probes = probed.into_iter().flatten().map(|entry| Probe::new(entry.key(), records.of(entry))).collect();
         drop(records);
         let table = workspace.put(Kind::Table, object.into())?;
-        let index = workspace.put(Kind::Index, Index::write(&shard.job.digest_key, entries.iter().map(|entry| entry.head)))?;
-        checkpoint(&workspace, &encoded_file(shard.number), Encoded { number: shard.number, rows, table, index, spill_bytes, probes })
+        let index =
+            workspace.put(Kind::Index, Index::write(&shard.job.digest_key, entries.iter().map(|entry| entry.head)))?;
+        checkpoint(
+            &workspace,
+            &encoded_file(shard.number),
+            Encoded { number: shard.number, rows, table, index, spill_bytes, probes },
+        )
     }
 
     fn written(output: &Encoded) -> u64 {

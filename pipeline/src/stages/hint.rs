@@ -78,7 +78,10 @@ impl Hint {
         let tables = self.shards.iter().zip(&mapped).map(|(shard, bytes)| objects::read_table(bytes, shard.rows, all));
         let tables = tables.collect::<Result<Vec<_>, _>>()?;
         if !self.on_gpu {
-            return Ok(Part { sums: Kernel::detect()?.multiply(&tables, columns.clone(), right).into_rows(), witness: Vec::new() });
+            return Ok(Part {
+                sums: Kernel::detect()?.multiply(&tables, columns.clone(), right).into_rows(),
+                witness: Vec::new(),
+            });
         }
         let sums = Gpu::first()?.multiply(&tables, columns.clone(), right)?.into_rows();
         Ok(Part { sums, witness: self.audit(right.width())?.witness(&tables, columns, right).into_rows() })
@@ -88,14 +91,17 @@ impl Hint {
         let (workspace, scheme) = (self.job.workspace()?, self.job.scheme.for_layout(self.layout.clone())?);
         let width = scheme.hint_factor().width();
         let is_complete = whole.sums.len() == self.shards.iter().map(|shard| shard.rows * width).sum::<usize>();
-        if !is_complete || (self.on_gpu || !whole.witness.is_empty()) && !self.audit(width)?.accepts(&whole.sums, &whole.witness) {
+        if !is_complete
+            || (self.on_gpu || !whole.witness.is_empty()) && !self.audit(width)?.accepts(&whole.sums, &whole.witness)
+        {
             return Err(Error::system("a hint failed its check on the CPU, so it was not used")
                 .help("run `sotto selftest --device cuda` on each GPU, or build with --device cpu"));
         }
         let mut rest = &whole.sums[..];
         let sums: Vec<_> = self.shards.iter().filter_map(|shard| rest.split_off(..shard.rows * width)).collect();
         let write = |(shard, sums): (&Encoded, &[u32])| {
-            let mut hint = objects::hint_header(shard.rows, scheme.hint_row_bytes(), shard.spill_bytes as usize).to_vec();
+            let mut hint =
+                objects::hint_header(shard.rows, scheme.hint_row_bytes(), shard.spill_bytes as usize).to_vec();
             scheme.finish_hint(sums, &mut hint);
             let spill = workspace.path(&spill_file(shard.number));
             hint.extend_from_slice(&workspace.store().storage().read_range(&spill, 0..shard.spill_bytes, None)?);

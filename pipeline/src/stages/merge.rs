@@ -37,7 +37,8 @@ impl Task for Merge {
             let mut reread = ListPart::read(std::slice::from_ref(reread), &workspace)?.into_iter();
             for entry in changes.iter_mut().filter(|entry| entry.is_in_run()) {
                 let same = reread.next().filter(|again| again.head == entry.head);
-                *entry = same.ok_or_else(|| Error::input("the source changed during the build").help("run the build again"))?;
+                *entry = same
+                    .ok_or_else(|| Error::input("the source changed during the build").help("run the build again"))?;
             }
         }
         let stored = self.job.parent()?.newest(self.bucket, self.job.buckets, self.kept)?;

@@ -51,15 +51,22 @@ impl Task for Shuffle {
 
     fn run(&self) -> Result<Shuffled, Error> {
         let mut run = RunWriter::new(self)?;
-        let mut only: Option<Vec<u64>> = self.only.clone().map(|parts| work::read(&run.workspace, parts.into_iter())).transpose()?;
+        let mut only: Option<Vec<u64>> =
+            self.only.clone().map(|parts| work::read(&run.workspace, parts.into_iter())).transpose()?;
         only.iter_mut().for_each(|rows| rows.sort_unstable());
         let only_in = |piece: &Piece| {
-            let within = |rows: &Vec<u64>| [piece.numbers().start, piece.numbers().end].map(|edge| rows.partition_point(|row| *row < edge));
+            let within = |rows: &Vec<u64>| {
+                [piece.numbers().start, piece.numbers().end].map(|edge| rows.partition_point(|row| *row < edge))
+            };
             only.as_ref().map(|rows| (rows, within(rows))).map(|(rows, [start, end])| &rows[start..end])
         };
-        let pieces: Vec<&Piece> = self.pieces.iter().filter(|piece| only_in(piece).is_none_or(|rows| !rows.is_empty())).collect();
+        let pieces: Vec<&Piece> =
+            self.pieces.iter().filter(|piece| only_in(piece).is_none_or(|rows| !rows.is_empty())).collect();
         let by_file: Vec<&[&Piece]> = pieces.chunk_by(|a, b| a.file == b.file).collect();
-        let files: Vec<_> = by_file.iter().map(|pieces| (&pieces[0].file, pieces.iter().map(|piece| piece.row_group).collect())).collect();
+        let files: Vec<_> = by_file
+            .iter()
+            .map(|pieces| (&pieces[0].file, pieces.iter().map(|piece| piece.row_group).collect()))
+            .collect();
         Reader::each(&files, &self.wanted, |file, reader| {
             by_file[file].iter().try_for_each(|piece| self.read(reader, piece, only_in(piece), &mut run))
         })?;
@@ -77,7 +84,13 @@ impl Shuffle {
         self.pieces.iter().map(Piece::bytes).sum::<u64>().min(RUN_BYTES)
     }
 
-    fn read(&self, reader: &Reader, piece: &Piece, mut only: Option<&[u64]>, run: &mut RunWriter<'_>) -> Result<(), Error> {
+    fn read(
+        &self,
+        reader: &Reader,
+        piece: &Piece,
+        mut only: Option<&[u64]>,
+        run: &mut RunWriter<'_>,
+    ) -> Result<(), Error> {
         let mut numbers = only.and_then(|rows| Some(*rows.first()?..rows.last()? + 1)).unwrap_or(piece.numbers());
         let [start, end] = [numbers.start, numbers.end].map(|number| piece.rows.start + (number - piece.row_in_source));
         let mut key = Vec::new();
@@ -148,7 +161,8 @@ impl<'a> RunWriter<'a> {
 
     fn flush(&mut self) -> Result<(), Error> {
         let Some(first_row) = self.entries.first().map(|entry| entry.row) else { return Ok(()) };
-        let (mut entries, file) = (std::mem::take(&mut self.entries), |part| run_file(&self.task.folder, first_row, part));
+        let (mut entries, file) =
+            (std::mem::take(&mut self.entries), |part| run_file(&self.task.folder, first_row, part));
         entries.sort_unstable_by_key(|entry| (entry.key(), entry.row));
         if self.task.keeps_records {
             let mut sorted = Vec::with_capacity(self.records.len());

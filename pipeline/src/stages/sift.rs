@@ -42,15 +42,18 @@ impl Task for Sift {
     type Output = Sifted;
 
     fn memory(&self) -> u64 {
-        3 * (ENTRY_BYTES + if self.is_ranked { size_of::<Rank>() as u64 } else { 0 }) * self.runs.iter().map(|(_, range)| range.end - range.start).sum::<u64>()
+        3 * (ENTRY_BYTES + if self.is_ranked { size_of::<Rank>() as u64 } else { 0 })
+            * self.runs.iter().map(|(_, range)| range.end - range.start).sum::<u64>()
     }
 
     fn run(&self) -> Result<Sifted, Error> {
         let workspace = self.job.workspace()?;
-        let parts = |part| self.runs.iter().map(move |(run, range)| (run_file(&self.folder, *run, part), range.clone()));
+        let parts =
+            |part| self.runs.iter().map(move |(run, range)| (run_file(&self.folder, *run, part), range.clone()));
         let mut entries: Vec<Entry> = work::read(&workspace, parts("index"))?;
         if self.is_ranked {
-            let mut ranked: Vec<(Entry, Rank)> = entries.into_iter().zip(work::read(&workspace, parts("ranks"))?).collect();
+            let mut ranked: Vec<(Entry, Rank)> =
+                entries.into_iter().zip(work::read(&workspace, parts("ranks"))?).collect();
             ranked.sort_by(|(a, a_rank), (b, b_rank)| (a.key(), a_rank).cmp(&(b.key(), b_rank)));
             entries = ranked.into_iter().map(|(entry, _)| entry).collect();
         } else {

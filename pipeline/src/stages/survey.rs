@@ -21,7 +21,8 @@ impl Task for Survey {
     }
 
     fn run(&self) -> Result<Vec<FileSurvey>, Error> {
-        let (files, mut surveys): (Vec<_>, _) = (self.files.iter().map(|file| (file, Vec::new())).collect(), Vec::new());
+        let (files, mut surveys): (Vec<_>, _) =
+            (self.files.iter().map(|file| (file, Vec::new())).collect(), Vec::new());
         Reader::each(&files, &self.wanted, |_, reader| reader.survey().map(|survey| surveys.push(survey)))?;
         Ok(surveys)
     }

@@ -1,6 +1,9 @@
 //! The client's side: preparing, aiming and decrypting.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use sotto_kernels::{Factor, Kernel, parallel};
 use zeroize::Zeroizing;
@@ -18,11 +21,18 @@ use crate::{Error, KeyHash, Layout};
 const TASK_ROWS: usize = 256;
 /// Rows that every secret of a batch meets while they are in the first-level cache.
 const CACHED_ROWS: usize = 4;
+/// A client that prepares more than once keeps A if it is no larger than this. Reading it is faster than expanding it.
+const HELD_MATRIX_BYTES: usize = 48 << 20;
+
+/// With fewer rows than this, real noise could average three eighths of the margin more often than once in 2^50.
+const MIN_JUDGED_ROWS: usize = 16;
 
 pub(super) struct Client {
     kernel: Kernel,
     layout: Arc<Layout>,
     matrix: PublicMatrix,
+    held_matrix: OnceLock<Vec<u32>>,
+    has_prepared: AtomicBool,
     hint: Vec<bytes::Bytes>,
     spills: Vec<Spill>,
 }
@@ -45,28 +55,58 @@ impl Client {
             hint.extend(shards.iter().map(|shard| shard.rows.clone()));
             spills.push(Spill::new(shards.into_iter().map(|shard| shard.spill))?);
         }
-        Ok(Self { kernel, layout, matrix, hint, spills })
+        Ok(Self {
+            kernel,
+            layout,
+            matrix,
+            held_matrix: OnceLock::new(),
+            has_prepared: AtomicBool::new(false),
+            hint,
+            spills,
+        })
+    }
+
+    fn held_matrix(&self) -> Option<&[u32]> {
+        let numbers = self.layout.geometry().columns() * DIMENSION;
+        let is_worth_it = self.has_prepared.swap(true, Ordering::Relaxed) && numbers <= HELD_MATRIX_BYTES / 4;
+        let expand = || {
+            let mut matrix = vec![0; numbers];
+            self.matrix.fill(0, &mut matrix);
+            matrix
+        };
+        is_worth_it.then(|| &self.held_matrix.get_or_init(expand)[..])
     }
 
     /// Adds A·s to each query's error.
     fn mask_queries(&self, secrets: &[Secret], queries: &mut [Zeroizing<Vec<u32>>]) {
-        let lengths = piece_lengths(self.layout.geometry().columns());
+        let (lengths, held) = (piece_lengths(self.layout.geometry().columns()), self.held_matrix());
         parallel::for_each(deal(queries, lengths).into_iter().enumerate(), |(task, mut queries)| {
-            let mut rows = vec![0; CACHED_ROWS * DIMENSION];
+            let mut expanded = vec![0; CACHED_ROWS * DIMENSION];
             // The number of columns is a multiple of four.
             for row in (0..queries.first().map_or(0, |query| query.len())).step_by(CACHED_ROWS) {
-                self.matrix.fill(task * TASK_ROWS + row, &mut rows);
+                let first = task * TASK_ROWS + row;
+                let rows =
+                    held.map(|matrix| &matrix[first * DIMENSION..][..CACHED_ROWS * DIMENSION]).unwrap_or_else(|| {
+                        self.matrix.fill(first, &mut expanded);
+                        &expanded
+                    });
                 for (secret, query) in secrets.iter().zip(&mut queries) {
-                    self.kernel.add_dots_u32(&rows, secret, &mut query[row..]);
+                    self.kernel.add_dots_u32(rows, secret, &mut query[row..]);
                 }
             }
         });
     }
 
-    /// hint·s for each secret.
-    fn answer_masks(&self, secrets: &[Secret]) -> Vec<Zeroizing<Vec<u16>>> {
-        let mut masks: Vec<_> = secrets.iter().map(|_| Zeroizing::new(vec![0; self.layout.rows()])).collect();
-        let pieces: Vec<&[u8]> = self.hint.iter().flat_map(|rows| rows.chunks(TASK_ROWS * HINT_ROW_BYTES)).collect();
+    /// These rows of hint·s, for each secret.
+    fn answer_masks(&self, secrets: &[Secret], rows: &Range<usize>) -> Vec<Zeroizing<Vec<u16>>> {
+        let mut masks: Vec<_> = secrets.iter().map(|_| Zeroizing::new(vec![0; rows.len()])).collect();
+        let (mut pieces, mut top) = (Vec::new(), 0);
+        for shard in &self.hint {
+            let height = shard.len() / HINT_ROW_BYTES;
+            let [start, end] = [rows.start, rows.end].map(|edge| edge.saturating_sub(top).min(height) * HINT_ROW_BYTES);
+            pieces.extend(shard[start..end].chunks(TASK_ROWS * HINT_ROW_BYTES));
+            top += height;
+        }
         let dealt = deal(&mut masks, pieces.iter().map(|piece| piece.len() / HINT_ROW_BYTES));
         parallel::for_each(pieces.into_iter().zip(dealt), |(piece, mut masks)| {
             for (step, rows) in piece.as_chunks().0.chunks(CACHED_ROWS * DIMENSION).enumerate() {
@@ -78,7 +118,7 @@ impl Client {
         masks
     }
 
-    fn prepare_concrete(&self, count: usize) -> Result<Vec<Prepared>, Error> {
+    fn prepare_concrete(&self, rows: Range<usize>, count: usize) -> Result<Vec<Prepared>, Error> {
         let (mut secrets, mut queries) = (Vec::new(), Vec::new());
         for _ in 0..count {
             let mut sampler = Sampler::new()?;
@@ -86,14 +126,26 @@ impl Client {
             queries.push(sampler.errors(self.layout.geometry().columns()));
         }
         self.mask_queries(&secrets, &mut queries);
-        let prepared = |(masked_zero, answer_mask)| Prepared {
+        Ok(self.complete(secrets, queries, rows))
+    }
+
+    fn complete(&self, secrets: Vec<Secret>, queries: Vec<Zeroizing<Vec<u32>>>, rows: Range<usize>) -> Vec<Prepared> {
+        let masks = self.answer_masks(&secrets, &rows);
+        let prepared = |((secret, masked_zero), answer_mask)| Prepared {
             layout: self.layout.clone(),
+            matrix: self.matrix.clone(),
+            secret,
             masked_zero,
+            first_row: rows.start,
             answer_mask,
             process: process_id(),
         };
-        Ok(queries.into_iter().zip(self.answer_masks(&secrets)).map(prepared).collect())
+        secrets.into_iter().zip(queries).zip(masks).map(prepared).collect()
     }
+}
+
+fn boxed(queries: Vec<Prepared>) -> Vec<Box<dyn PreparedQuery>> {
+    queries.into_iter().map(|prepared| Box::new(prepared) as _).collect()
 }
 
 type Secret = Zeroizing<Vec<i16>>;
@@ -117,7 +169,25 @@ fn process_id() -> u32 {
 
 impl ScanClient for Client {
     fn prepare(&self, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error> {
-        Ok(self.prepare_concrete(count)?.into_iter().map(|prepared| Box::new(prepared) as _).collect())
+        self.prepare_region(0..self.layout.rows(), count)
+    }
+
+    fn prepare_region(&self, rows: Range<usize>, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error> {
+        if rows.is_empty() || rows.end > self.layout.rows() {
+            return Err(Error::Layout("the table has no such rows"));
+        }
+        self.prepare_concrete(rows, count).map(boxed)
+    }
+
+    fn adopt(&self, queries: Vec<Box<dyn PreparedQuery>>) -> Vec<Box<dyn PreparedQuery>> {
+        let own = queries.into_iter().filter_map(|query| (query as Box<dyn Any>).downcast::<Prepared>().ok());
+        let fitting = own.filter(|query| {
+            query.matrix == self.matrix
+                && query.masked_zero.len() == self.layout.geometry().columns()
+                && query.process == process_id()
+        });
+        let (secrets, queries) = fitting.map(|query| (query.secret, query.masked_zero)).unzip();
+        boxed(self.complete(secrets, queries, 0..self.layout.rows()))
     }
 
     fn decode(&self, retrieved: Retrieved) -> Result<Option<Record<Vec<u8>>>, Error> {
@@ -125,17 +195,20 @@ impl ScanClient for Client {
     }
 }
 
-/// A·s + e and hint·s. The secret itself is already wiped.
+/// A·s + e and hint·s. The secret stays until the query is aimed, in case the hint gains a layer first.
 struct Prepared {
     layout: Arc<Layout>,
+    matrix: PublicMatrix,
+    secret: Secret,
     masked_zero: Zeroizing<Vec<u32>>,
+    first_row: usize,
     answer_mask: Zeroizing<Vec<u16>>,
     process: u32,
 }
 
 impl Prepared {
     fn aim_concrete(self, key: &KeyHash) -> Result<(Vec<u8>, Pending), Error> {
-        let Self { layout, mut masked_zero, answer_mask, process } = self;
+        let Self { layout, mut masked_zero, first_row, answer_mask, process, .. } = self;
         if process != process_id() {
             return Err(Error::Forked);
         }
@@ -145,8 +218,8 @@ impl Prepared {
                 *number = number.wrapping_add(mask_if_equal(column as u32, *wanted) & 1 << SCALE_BITS);
             }
         }
-        let query = masked_zero.iter().flat_map(|number| number.to_le_bytes()).collect();
-        Ok((query, Pending { layout, key: *key, answer_mask }))
+        let query = masked_zero.iter().map(|number| number.to_le_bytes()).collect::<Vec<_>>().into_flattened();
+        Ok((query, Pending { layout, key: *key, first_row, answer_mask }))
     }
 }
 
@@ -159,6 +232,7 @@ impl PreparedQuery for Prepared {
 struct Pending {
     layout: Arc<Layout>,
     key: KeyHash,
+    first_row: usize,
     answer_mask: Zeroizing<Vec<u16>>,
 }
 
@@ -174,10 +248,17 @@ impl Pending {
 
 impl PendingAnswer for Pending {
     fn receive(self: Box<Self>, answer: &[u8]) -> Result<Retrieved, Error> {
-        check_length("the answer", answer.len(), answer_bytes(self.layout.rows()))?;
+        check_length("the answer", answer.len(), answer_bytes(self.answer_mask.len()))?;
+        // Real noise averages under an eighth of the margin, and that of any other bytes half. It doesn't depend on the
+        // key, so this tells a wrong answer from an absent key without showing which key it was.
+        let noise: u64 = self.unmask(answer).map(|number| u64::from(((number << 8) as i32 >> 8).unsigned_abs())).sum();
+        if noise > self.answer_mask.len() as u64 * (3 << (SCALE_BITS - 4)) && self.answer_mask.len() >= MIN_JUDGED_ROWS
+        {
+            return Err(Error::Undecryptable);
+        }
         let rows = self.unmask(answer).map(|number| rounding::top_bits(number, 32 - SCALE_BITS) as u8);
         let rows = Zeroizing::new(rows.collect::<Vec<u8>>());
-        Ok(Retrieved { key: self.key, bytes: self.layout.keep_bands(&self.key, &rows) })
+        Ok(Retrieved { key: self.key, bytes: self.layout.keep_bands(&self.key, self.first_row, &rows) })
     }
 }
 

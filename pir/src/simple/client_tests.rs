@@ -31,7 +31,7 @@ fn measured_noise_matches_the_bound() {
         let (bytes, scheme, client) = uniform_table(rows, columns);
         let table = Table::new(&bytes, rows, columns).unwrap();
         let mut noises = Vec::new();
-        for prepared in client.prepare_concrete(queries).unwrap() {
+        for prepared in client.prepare_concrete(0..rows, queries).unwrap() {
             let (query, pending) = prepared.aim_concrete(&KeyHash([5; 16])).unwrap();
             let answer = scheme.answer(client.kernel, &[table], &[&query]).unwrap().remove(0);
             noises.extend(pending.unmask(&answer).map(|number| f64::from((number << 8) as i32 >> 8)));
@@ -57,7 +57,7 @@ fn the_bound_ends_near_two_million_columns() {
 #[test]
 fn a_prepared_query_from_another_process_is_refused() {
     let (_, _, client) = uniform_table(16, 16);
-    let mut prepared = client.prepare_concrete(1).unwrap().remove(0);
+    let mut prepared = client.prepare_concrete(0..16, 1).unwrap().remove(0);
     prepared.process += 1;
     assert!(matches!(prepared.aim_concrete(&KeyHash([0; 16])), Err(Error::Forked)));
 }
@@ -66,8 +66,8 @@ fn a_prepared_query_from_another_process_is_refused() {
 fn two_queries_for_one_key_share_nothing() {
     let (_, scheme, client) = uniform_table(16, 8_192);
     let aim = |prepared: Prepared| scheme.read_query(&prepared.aim_concrete(&KeyHash([5; 16])).unwrap().0).unwrap();
-    let together = client.prepare_concrete(2).unwrap();
-    let queries: Vec<_> = together.into_iter().chain(client.prepare_concrete(1).unwrap()).map(aim).collect();
+    let together = client.prepare_concrete(0..16, 2).unwrap();
+    let queries: Vec<_> = together.into_iter().chain(client.prepare_concrete(0..16, 1).unwrap()).map(aim).collect();
     for other in &queries[1..] {
         // With a shared secret, the difference would be just the small difference of the errors.
         let differences = queries[0].iter().zip(other).map(|(a, b)| a.wrapping_sub(*b));
@@ -75,4 +75,16 @@ fn two_queries_for_one_key_share_nothing() {
         assert!(ones.iter().all(|count| count.abs_diff(4_096) < 350), "{ones:?}");
         assert!(differences.filter(|d| (*d as i32).unsigned_abs() < 1 << 12).count() < 8);
     }
+}
+
+#[test]
+fn the_answer_to_another_query_is_an_error_and_not_a_miss() {
+    let (bytes, scheme, client) = uniform_table(512, 64);
+    let table = Table::new(&bytes, 512, 64).unwrap();
+    // The later ones are made from the matrix that the client holds.
+    let [(first, right), (_, wrong), (third, held)] =
+        [(); 3].map(|()| client.prepare(1).unwrap().remove(0).aim(&KeyHash([5; 16])).unwrap());
+    let answers = scheme.answer(client.kernel, &[table], &[&first, &third]).unwrap();
+    assert!(right.receive(&answers[0]).is_ok() && held.receive(&answers[1]).is_ok());
+    assert!(matches!(wrong.receive(&answers[0]), Err(Error::Undecryptable)));
 }

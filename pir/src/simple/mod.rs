@@ -94,10 +94,11 @@ impl ScanScheme for Simple {
         Ok(query.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes)).collect())
     }
 
+    fn region_bytes(&self, rows: &Range<usize>) -> Option<usize> {
+        (rows.start < rows.end && rows.end <= self.layout.rows()).then(|| answer_bytes(rows.len()))
+    }
+
     fn finish_answer(&self, sums: &[u32]) -> Result<Vec<u8>, Error> {
-        if sums.len() != self.layout.rows() {
-            return Err(Error::Layout("the shards don't have the table's rows"));
-        }
         Ok(rounding::pack_answer(sums))
     }
 

@@ -1,11 +1,12 @@
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_array::{ArrayRef, BinaryArray, RecordBatch};
+use arrow_array::{ArrayRef, BinaryArray, BooleanArray, RecordBatch};
 use sotto_client::{Client, Outcome};
 use sotto_daemon::{Config, Daemon};
-use sotto_pipeline::{InProcess, Options, Report, Silent};
+use sotto_pipeline::{InProcess, NoImporter, Options, Report, Silent};
 use sotto_store::Store;
 
 pub type Rows = Vec<(Vec<u8>, Option<Vec<u8>>)>;
@@ -48,27 +49,53 @@ impl Lake {
 
     /// Writes the rows as a source, and returns the options that build it.
     pub fn options(&self, rows: &Rows) -> Options {
+        self.source(rows, None)
+    }
+
+    /// The same for changes, where `None` deletes a key.
+    pub fn changes(&self, changes: &BTreeMap<Vec<u8>, Option<Option<Vec<u8>>>>) -> Options {
+        let rows = changes.iter().map(|(key, change)| (key.clone(), change.clone().flatten())).collect();
+        let mut options = self.source(&rows, Some(changes.values().map(|change| Some(change.is_none())).collect()));
+        (options.changes, options.deleted) = (true, Some("gone".into()));
+        options
+    }
+
+    fn source(&self, rows: &Rows, gone: Option<BooleanArray>) -> Options {
         let keys: ArrayRef = Arc::new(BinaryArray::from_iter_values(rows.iter().map(|(key, _)| key)));
         let values: ArrayRef = Arc::new(rows.iter().map(|(_, value)| value.as_ref()).collect::<BinaryArray>());
-        let batch = RecordBatch::try_from_iter([("key", keys), ("value", values)]).unwrap();
+        let gone = gone.map(|gone| ("gone", Arc::new(gone) as _));
+        self.options_for([("key", keys), ("value", values)].into_iter().chain(gone).collect())
+    }
+
+    pub fn options_for(&self, columns: Vec<(&str, ArrayRef)>) -> Options {
+        let batch = RecordBatch::try_from_iter(columns).unwrap();
         let (file, path) = tempfile::NamedTempFile::new_in(self.0.path()).unwrap().keep().unwrap();
         let mut writer = parquet::arrow::ArrowWriter::try_new(file, batch.schema(), None).unwrap();
         writer.write(&batch).unwrap();
         writer.close().unwrap();
         let mut options = Options::new(vec![path.display().to_string()], vec!["key".into()], self.location());
-        options.allow_empty = true;
+        (options.allow_empty, options.max_shrink) = (true, 100.0);
         options
     }
 
+    /// Builds a new base.
     pub fn build(&self, rows: &Rows) -> Report {
-        build(&self.options(rows))
+        let mut options = self.options(rows);
+        options.full = true;
+        build(&options)
     }
 
     /// The URL of a daemon that runs until the test's runtime ends.
     pub async fn serve(&self) -> String {
+        self.serve_with(|_| ()).await
+    }
+
+    pub async fn serve_with(&self, adjust: impl FnOnce(&mut Config)) -> String {
         let mut config = Config::new(vec![(String::new(), self.location())]);
         config.listen = "127.0.0.1:0".into();
         config.poll = Duration::from_millis(10);
+        config.keep = 2;
+        adjust(&mut config);
         let daemon = Daemon::bind(config).await.unwrap();
         let url = format!("http://{}", daemon.address());
         let (ready, is_ready) = tokio::sync::oneshot::channel();
@@ -79,19 +106,29 @@ impl Lake {
 }
 
 pub fn build(options: &Options) -> Report {
-    sotto_pipeline::build(options, &InProcess::new(Some(2), None), &Silent).unwrap()
+    sotto_pipeline::build(options, &InProcess::new(Some(2), None), &NoImporter, &Silent).unwrap()
 }
 
 /// Waits until the daemon offers this version.
 pub async fn await_version(url: &str, number: u64) {
     let client = Client::connect(url).await.unwrap();
     for _ in 0..3_000 {
-        if client.refresh().await.unwrap().number() == number {
+        if client.refresh_cost().await.unwrap().version == number {
             return;
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     panic!("the daemon never took up version {number}");
+}
+
+pub async fn eventually(holds: impl Fn() -> bool) {
+    for _ in 0..3_000 {
+        if holds() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("it never came to hold");
 }
 
 /// Asserts that each key has its value and that some others are absent.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sotto_pir::Kernel;
 use sotto_schemas::keys::{KeyColumn, KeyEncoding, KeyFormat, KeyType};
 use sotto_schemas::paths::Kind;
-use sotto_schemas::{Digest, FormatError, Version, objects};
+use sotto_schemas::{Digest, FormatError, SigningKey, Version, objects};
 
 use crate::fixture::{Lake, numbered};
 
@@ -13,7 +13,7 @@ fn version() -> Version {
 }
 
 /// The manifest with one member changed, and a checksum to fit.
-fn edited(version: &Version, pointer: &str, value: Value) -> Result<Version, FormatError> {
+pub fn edit(version: &Version, pointer: &str, value: Value) -> bytes::Bytes {
     let mut manifest = serde_json::to_value(version.manifest()).unwrap();
     match manifest.pointer_mut(pointer) {
         Some(member) => *member = value,
@@ -21,7 +21,37 @@ fn edited(version: &Version, pointer: &str, value: Value) -> Result<Version, For
     }
     let text = manifest.to_string();
     let open = &text[..text.len() - 1];
-    Version::parse(format!("{open},\"checksum\":\"{}\"}}\n", Digest::of(open.as_bytes())).into())
+    with_checksum(open)
+}
+
+fn with_checksum(open: &str) -> bytes::Bytes {
+    format!("{open},\"checksum\":\"{}\"}}\n", Digest::of(open.as_bytes())).into()
+}
+
+fn edited(version: &Version, pointer: &str, value: Value) -> Result<Version, FormatError> {
+    Version::parse(edit(version, pointer, value))
+}
+
+#[test]
+fn a_signature_covers_the_store_and_the_number() {
+    let (manifest, key) = (version().manifest().clone(), SigningKey::generate().unwrap());
+    let signed = Version::new(&manifest, Some(&key)).unwrap();
+    let other = SigningKey::generate().unwrap().public();
+    assert!(signed.require_signer(&[other, key.public()]).is_ok() && signed.require_signer(&[other]).is_err());
+    assert!(Version::new(&manifest, None).unwrap().require_signer(&[key.public()]).is_err());
+
+    let text = str::from_utf8(signed.bytes()).unwrap();
+    let open = &text[..text.rfind(",\"checksum").unwrap()];
+    assert!(Version::parse(with_checksum(open)).is_ok());
+    let (id, own) = (manifest.store_id.to_string(), key.public().to_string());
+    for forged in [
+        open.replace("\"version\":1", "\"version\":2"),
+        open.replace(&id, &"0".repeat(32)),
+        open.replace(&own, &other.to_string()),
+        format!("{open},\"keys\":1"),
+    ] {
+        assert!(Version::parse(with_checksum(&forged)).is_err());
+    }
 }
 
 #[test]

@@ -3,8 +3,11 @@
 
 #![cfg(test)]
 
+mod clients;
 mod fixture;
 mod formats;
 mod lookups;
 mod store;
 mod tampering;
+mod updates;
+mod vectors;

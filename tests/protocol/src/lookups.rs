@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use sotto_client::{Client, Outcome};
-use sotto_pipeline::{Error, InProcess, Runner, Silent, Tasks};
+use sotto_pipeline::{Done, Error, InProcess, NoImporter, Runner, Silent, Tasks};
 use sotto_pir::Seed;
 use sotto_pir::fuse::Arity;
 use sotto_pir::plan::Shape;
@@ -81,7 +81,7 @@ async fn a_store_made_anew_confuses_nobody() {
     let connect = || Client::options(&url).cache(lake.path("cache")).connect();
     let old = connect().await.unwrap();
     assert_holds(&old, &numbered(9, "old")).await;
-    let old_id = old.version().await.manifest().store_id;
+    let old_id = old.version().manifest().store_id;
 
     std::fs::remove_dir_all(lake.location()).unwrap();
     assert_holds(&old, &numbered(9, "old")).await;
@@ -96,15 +96,11 @@ async fn a_store_made_anew_confuses_nobody() {
 struct Twice;
 
 impl Runner for Twice {
-    fn run(&self, tasks: &Tasks, _: &(dyn Fn() + Sync)) -> Result<Vec<String>, Error> {
+    fn run(&self, tasks: &Tasks, _: Done<'_>) -> Result<Vec<String>, Error> {
         let first: Vec<_> = tasks.tasks.iter().rev().map(|task| sotto_pipeline::run_task(task)).collect();
         let second: Vec<_> = tasks.tasks.iter().map(|task| sotto_pipeline::run_task(task)).collect();
         assert!(first.iter().rev().eq(&second), "{}", tasks.stage);
         second.into_iter().collect()
-    }
-
-    fn hint_workers(&self) -> usize {
-        3
     }
 }
 
@@ -115,7 +111,7 @@ fn every_task_can_run_twice() {
         let lake = Lake::new();
         let mut options = lake.options(&rows);
         options.seed = Some(Seed([4; 32]));
-        sotto_pipeline::build(&options, runner, &Silent).unwrap();
+        sotto_pipeline::build(&options, runner, &NoImporter, &Silent).unwrap();
         lake.store().newest().unwrap().unwrap().objects().collect::<Vec<_>>()
     };
     assert_eq!(objects(&Twice), objects(&InProcess::new(Some(1), None)));
@@ -125,16 +121,15 @@ fn every_task_can_run_twice() {
 struct WrongHint;
 
 impl Runner for WrongHint {
-    fn run(&self, tasks: &Tasks, _: &(dyn Fn() + Sync)) -> Result<Vec<String>, Error> {
+    fn run(&self, tasks: &Tasks, _: Done<'_>) -> Result<Vec<String>, Error> {
         let spoil = |task: &String| match tasks.stage {
-            sotto_pipeline::Stage::Hint => task.replace("\"seed\":[4,", "\"seed\":[5,"),
+            sotto_pipeline::Stage::Hint => {
+                let at = task.find("matrix_seed").unwrap() + 14;
+                format!("{}00000000{}", &task[..at], &task[at + 8..])
+            }
             _ => task.clone(),
         };
         tasks.tasks.iter().map(|task| sotto_pipeline::run_task(&spoil(task))).collect()
-    }
-
-    fn hint_workers(&self) -> usize {
-        1
     }
 }
 
@@ -143,7 +138,7 @@ fn a_version_whose_lookups_fail_is_not_published() {
     let lake = Lake::new();
     let mut options = lake.options(&numbered(100, "v"));
     options.seed = Some(Seed([4; 32]));
-    let error = sotto_pipeline::build(&options, &WrongHint, &Silent).unwrap_err();
+    let error = sotto_pipeline::build(&options, &WrongHint, &NoImporter, &Silent).unwrap_err();
     assert!(error.message.contains("a lookup against the new version went wrong"), "{error}");
     assert!(lake.store().numbers().unwrap().is_empty());
 }

@@ -1,7 +1,7 @@
 use std::fs;
 use std::time::{Duration, SystemTime};
 
-use sotto_pipeline::{Error, InProcess, Runner, Silent, Tasks};
+use sotto_pipeline::{Done, Error, InProcess, NoImporter, Runner, Silent, Tasks};
 use sotto_schemas::manifest::Latest;
 use sotto_schemas::paths::{self, Kind};
 use sotto_store::{Retention, Store};
@@ -13,7 +13,8 @@ const ONLY_NEWEST: Retention = Retention { versions: 1, min_age: Duration::ZERO 
 #[test]
 fn racing_writers_each_publish_a_whole_version() {
     let lake = Lake::new();
-    let all: Vec<_> = (0..6).map(|writer| lake.options(&numbered(30, &format!("writer {writer}")))).collect();
+    let mut all: Vec<_> = (0..6).map(|writer| lake.options(&numbered(30, &format!("writer {writer}")))).collect();
+    all.iter_mut().for_each(|options| options.full = true);
     let mut numbers: Vec<u64> = std::thread::scope(|scope| {
         let writers: Vec<_> = all.iter().map(|options| scope.spawn(|| build(options).summary.version)).collect();
         writers.into_iter().map(|writer| writer.join().unwrap()).collect()
@@ -31,14 +32,10 @@ fn racing_writers_each_publish_a_whole_version() {
 struct Collecting(Store);
 
 impl Runner for Collecting {
-    fn run(&self, tasks: &Tasks, done: &(dyn Fn() + Sync)) -> Result<Vec<String>, Error> {
+    fn run(&self, tasks: &Tasks, done: Done<'_>) -> Result<Vec<String>, Error> {
         let outputs = InProcess::new(None, None).run(tasks, done);
         self.0.collect(ONLY_NEWEST).unwrap();
         outputs
-    }
-
-    fn hint_workers(&self) -> usize {
-        1
     }
 }
 
@@ -46,7 +43,8 @@ impl Runner for Collecting {
 fn gc_leaves_what_a_running_build_needs() {
     let lake = Lake::with(&numbered(30, "first"));
     lake.build(&numbered(30, "second"));
-    sotto_pipeline::build(&lake.options(&numbered(30, "third")), &Collecting(lake.store()), &Silent).unwrap();
+    sotto_pipeline::build(&lake.options(&numbered(30, "third")), &Collecting(lake.store()), &NoImporter, &Silent)
+        .unwrap();
     let verified = lake.store().verify().unwrap();
     assert_eq!((verified.collected, verified.whole, verified.faults.len()), (vec![1], vec![2, 3], 0));
 }
@@ -68,8 +66,8 @@ fn gc_removes_a_dead_writers_files_but_no_manifest() {
     assert!(!orphan_file.exists() && store.workspaces().unwrap().is_empty());
 
     assert_eq!(store.numbers().unwrap(), [1, 2]);
-    assert!(matches!(store.rollback(1), Err(sotto_store::Error::Collected(1))));
-    assert_eq!(store.rollback(2).unwrap().0.number(), 3);
+    assert!(matches!(store.rollback(1, None, false), Err(sotto_store::Error::Collected(1))));
+    assert_eq!(store.rollback(2, None, false).unwrap().0.number(), 3);
 }
 
 #[test]
@@ -81,7 +79,7 @@ fn a_writer_waits_for_a_collector_that_announced_its_objects() {
     fs::create_dir_all(announcement.parent().unwrap()).unwrap();
     fs::write(&announcement, format!("{shard}\n")).unwrap();
     let outcome = std::thread::scope(|scope| {
-        let writer = scope.spawn(|| store.rollback(1));
+        let writer = scope.spawn(|| store.rollback(1, None, false));
         std::thread::sleep(Duration::from_millis(500));
         fs::remove_file(lake.path("store").join(Kind::Table.path(&shard))).unwrap();
         fs::remove_file(&announcement).unwrap();

@@ -92,7 +92,8 @@ async fn bad_requests_get_typed_statuses() {
     let query = |length| Bytes::from(vec![0xff; length]);
     let length = version.scheme().query_bytes();
     let manifest_digest = Bytes::from(version.digest().0.to_vec());
-    let good = QueryRequest { table: String::new(), manifest_digest, partition: 0, queries: vec![query(length)] };
+    let good =
+        QueryRequest { table: String::new(), manifest_digest, queries: vec![query(length)], ..QueryRequest::default() };
     let with_queries = |queries| QueryRequest { queries, ..good.clone() };
     let malformed = (Code::InvalidArgument, Some(Reason::Malformed));
     for (request, expected) in [
@@ -103,6 +104,8 @@ async fn bad_requests_get_typed_statuses() {
         (with_queries(vec![query(length); MAX_BATCH + 1]), malformed),
         (with_queries(vec![query(MAX_MESSAGE + 1)]), (Code::OutOfRange, None)),
         (QueryRequest { partition: 1, ..good.clone() }, malformed),
+        (QueryRequest { first_row: 1, ..good.clone() }, malformed),
+        (QueryRequest { first_row: u32::MAX, rows: u32::MAX, ..good.clone() }, malformed),
         (QueryRequest { manifest_digest: query(31), ..good.clone() }, malformed),
         (
             QueryRequest { manifest_digest: query(32), ..good.clone() },
@@ -198,7 +201,7 @@ async fn a_damaged_version_is_refused_and_the_last_good_one_stays() {
         assert_holds(&Client::connect(&url).await.unwrap(), &numbered(20, "good")).await;
         tokio::time::sleep(std::time::Duration::from_millis(10)).await;
     }
-    lake.store().rollback(1).unwrap();
+    lake.store().rollback(1, None, false).unwrap();
     await_version(&url, 3).await;
 }
 

@@ -1,0 +1,81 @@
+"""The daemon through gRPC: throughput, overload, version swaps and restarts."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import datasets
+import grpc
+from figures import Figure
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from processes import CORES, MIB, SOTTO, build, copy_of, held, inside, run, scratch, serving, wide_store
+
+
+def start_load(server: str, cache: Path, callers: int, queries: int) -> subprocess.Popen[bytes]:
+    flags = ["--server", server, "--cache", str(cache), "--callers", str(callers), "--queries", str(queries), "--json"]
+    return subprocess.Popen([str(SOTTO), "load", *flags], stdout=subprocess.PIPE)
+
+
+def finish(load: subprocess.Popen[bytes]) -> Any:
+    """A load ends in an error at the first wrong answer or failed query."""
+    output = load.communicate()[0]
+    assert load.returncode == 0
+    return json.loads(output)
+
+
+def throughput(keys: int) -> Iterator[Figure]:
+    store, queue = wide_store(keys), 64
+    bare = inside(store, CORES)
+    with scratch("cache") as cache, scratch("copies") as copies:
+        with serving(store, "--cache", copies, "--queue", queue) as (server, daemon):
+            lone = finish(start_load(server, cache, 1, 100))["p50_ms"]
+            detail = f"{lone:.1f} and {bare['scan_seconds'] * 1e3:.1f} ms"
+            yield Figure("Daemon: a lone query / the bare scan", lone / 1e3 / bare["scan_seconds"], "×", at_most=1.15, detail=detail)
+            peak, kernel = finish(start_load(server, cache, 32, 1_500))["queries_per_second"], 32 / bare["batch_of_32_seconds"]
+            detail = f"{peak:.0f} and {kernel:.0f} queries a second"
+            yield Figure("Daemon: 32 callers / the kernel's batched rate", 100 * peak / kernel, "%", at_least=80, detail=detail)
+
+            load, waits, memory = start_load(server, cache, 10 * queue, 4_000), [], []
+            with grpc.insecure_channel(server.removeprefix("http://"), [("grpc.enable_http_proxy", 0)]) as channel:
+                check = health_pb2_grpc.HealthStub(channel).Check
+                check(health_pb2.HealthCheckRequest())
+                while load.poll() is None:
+                    start = time.perf_counter()
+                    check(health_pb2.HealthCheckRequest())
+                    waits.append(time.perf_counter() - start)
+                    memory.append(held(daemon.process.pid) / MIB)
+                    time.sleep(0.1)
+            overloaded = finish(load)
+        detail = f"{10 * queue} callers, `--queue {queue}`; {overloaded['shed']:,} shed; every answer right"
+        yield Figure("Daemon, 10× overload: throughput / peak", 100 * overloaded["queries_per_second"] / peak, "%", at_least=80, detail=detail)
+        yield Figure("Daemon, 10× overload: slowest health check", max(waits) * 1e3, " ms", at_most=100, detail=f"of {len(waits)}")
+        first, second = max(memory[: len(memory) // 2]), max(memory[len(memory) // 2 :])
+        yield Figure("Daemon, 10× overload: memory, second half / first", second / first, "×", at_most=1.1, detail=f"{second:.0f} MiB")
+
+        start = time.perf_counter()
+        with serving(store, "--cache", copies):
+            ready = time.perf_counter() - start
+    detail = f"{ready * 1e3:.0f} and {bare['hash_seconds'] * 1e3:.0f} ms"
+    yield Figure("Daemon: restart from its cache / hashing that", ready / bare["hash_seconds"], "×", at_most=1.5, detail=detail)
+
+
+def swaps(keys: int) -> Iterator[Figure]:
+    with copy_of(wide_store(keys)) as store, scratch("cache") as cache, scratch("copies") as copies:
+        build(datasets.changed_table(keys), store, "--full")
+        with serving(store, "--cache", copies, "--poll", "50ms") as (server, daemon):
+            load, held_now = start_load(server, cache, 4, 10**9), []
+            for swap in range(100):
+                run([SOTTO, "rollback", store, 1 + swap % 2])
+                while f'"version":{swap + 3},'.encode() not in next(copies.glob("*/*.json")).read_bytes():
+                    time.sleep(0.02)
+                held_now.append((held(daemon.process.pid) / MIB, daemon.process.num_fds()))
+            assert load.poll() is None, "a query failed"
+            load.kill()
+            load.wait()
+    (memory, files), (first_memory, first_files) = (map(max, zip(*part, strict=True)) for part in (held_now[-25:], held_now[:25]))
+    detail = f"no query failed; {memory:.0f} MiB"
+    yield Figure("Daemon, 100 swaps under load: memory, last 25 / first", memory / first_memory, "×", at_most=1.1, detail=detail)
+    yield Figure("Daemon, 100 swaps under load: more open files", files - first_files, at_most=0)

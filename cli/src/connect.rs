@@ -1,0 +1,85 @@
+//! The flags that every command that calls a daemon has.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Context;
+use sotto_client::{Client, Options, PublicKey, Refresh};
+
+use crate::{keys, parse};
+
+#[derive(clap::Args)]
+#[group(id = "connect")]
+pub struct Args {
+    /// The daemon
+    #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:50051")]
+    server: String,
+    /// The table, if the daemon serves several
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+    /// Take hints from this URL of the store's public/ folder [default: where the daemon says]
+    #[arg(long, value_name = "URL", value_parser = parse::http_url)]
+    hints: Option<String>,
+    /// Keep hints here [default: sotto in the user's cache folder]
+    #[arg(long, value_name = "DIR")]
+    cache: Option<PathBuf>,
+    /// Refuse a version whose hint is larger than this
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse::size)]
+    max_hint: u64,
+    /// How long a call with its retries, or a silent download, may take
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse::interval)]
+    timeout: Duration,
+    /// Use only versions that this key has signed: its .pub file or hex; may be repeated
+    #[arg(long, value_name = "KEY", value_parser = keys::public, value_delimiter = ',')]
+    trust_key: Vec<PublicKey>,
+    /// Send the bearer token in this file
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The authority of the daemon's certificate, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// Show the daemon this certificate
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+}
+
+pub fn read(path: &Option<PathBuf>) -> anyhow::Result<Option<Vec<u8>>> {
+    path.as_ref().map(|path| std::fs::read(path).with_context(|| format!("can't read {}", path.display()))).transpose()
+}
+
+/// The first token in a file.
+pub fn read_token(path: &Option<PathBuf>) -> anyhow::Result<Option<String>> {
+    let first = |(path, bytes): (&PathBuf, Vec<u8>)| {
+        let token = sotto_schemas::dial::tokens(&String::from_utf8_lossy(&bytes)).next().map(String::from);
+        token.with_context(|| format!("{} holds no token", path.display()))
+    };
+    path.as_ref().zip(read(path)?).map(first).transpose()
+}
+
+impl Args {
+    /// A command ends soon, so it does nothing in the background.
+    pub fn options(&self) -> anyhow::Result<Options> {
+        let mut options = Client::options(&self.server).refresh(Refresh::WhenGone).prepared(0);
+        options = options.timeout(self.timeout).max_hint(self.max_hint).table(self.table.clone().unwrap_or_default());
+        options = self.trust_key.iter().fold(options, |options, key| options.trust_key(*key));
+        if let Some(url) = &self.hints {
+            options = options.hints_url(url);
+        }
+        if let Some(folder) = self.cache.clone().or_else(|| Some(dirs::cache_dir()?.join("sotto"))) {
+            options = options.cache(folder);
+        }
+        if let Some(token) = read_token(&self.token_file)? {
+            options = options.token(token);
+        }
+        if let Some(authority) = read(&self.tls_ca)? {
+            options = options.tls_authority(authority);
+        }
+        if let Some((certificate, key)) = read(&self.tls_cert)?.zip(read(&self.tls_key)?) {
+            options = options.tls_identity(certificate, key);
+        }
+        Ok(options)
+    }
+}

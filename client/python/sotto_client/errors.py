@@ -1,0 +1,46 @@
+"""Why a lookup failed. A key that is absent is no error, and no message holds a key."""
+
+
+class Error(Exception):
+    """`code` names the kind, as it does in the other languages' clients."""
+
+    def __init__(self, message: str, code: str = "system") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class InvalidKeyError(Error, ValueError):
+    """No key of this table can look like one that was given. Nothing was sent."""
+
+
+class UnreachableError(Error, ConnectionError):
+    """The daemon, or the place of its hints, can't be reached in time."""
+
+
+class RefusedError(Error):
+    """The daemon refused the call."""
+
+
+class RefreshNeededError(Error):
+    """In manual mode: the client has no hint for a version that the daemon holds. `refresh()` mends that."""
+
+
+class UntrustedError(Error):
+    """No trusted key has signed the version, or it is older than one that this client has had."""
+
+
+class DamagedError(Error):
+    """A manifest, hint or answer is not what was written or sent."""
+
+
+BY_CODE: dict[str, type[Error]] = {
+    "invalid-key": InvalidKeyError,
+    "unreachable": UnreachableError,
+    "timed-out": UnreachableError,
+    "download": UnreachableError,
+    "refused": RefusedError,
+    "refresh-needed": RefreshNeededError,
+    "untrusted": UntrustedError,
+    "behind": UntrustedError,
+    "damaged": DamagedError,
+}

@@ -1,0 +1,53 @@
+//! ChaCha12's stream with wasm's SIMD, four blocks at a time, for expanding the public matrix.
+//!
+//! The `chacha20` crate has no wasm backend, and a browser would spend nearly all of a query's time in its plain one.
+//! Nothing secret passes through here, and every lookup in the browser's tests depends on its being the same stream.
+
+use std::arch::wasm32::*;
+
+/// Numbers in one step.
+pub const STEP: usize = 64;
+
+#[inline(always)]
+fn quarter_round(x: &mut [v128; 16], a: usize, b: usize, c: usize, d: usize) {
+    let rotate = |word, bits| v128_or(u32x4_shl(word, bits), u32x4_shr(word, 32 - bits));
+    x[a] = u32x4_add(x[a], x[b]);
+    let mixed = v128_xor(x[d], x[a]);
+    x[d] = u16x8_shuffle::<1, 0, 3, 2, 5, 4, 7, 6>(mixed, mixed);
+    x[c] = u32x4_add(x[c], x[d]);
+    x[b] = rotate(v128_xor(x[b], x[c]), 12);
+    x[a] = u32x4_add(x[a], x[b]);
+    let mixed = v128_xor(x[d], x[a]);
+    x[d] = u8x16_shuffle::<3, 0, 1, 2, 7, 4, 5, 6, 11, 8, 9, 10, 15, 12, 13, 14>(mixed, mixed);
+    x[c] = u32x4_add(x[c], x[d]);
+    x[b] = rotate(v128_xor(x[b], x[c]), 7);
+}
+
+/// Fills `steps` with the stream of `key` under a zero nonce, from this block on.
+pub fn fill(key: &[u8; 32], first_block: u32, steps: &mut [[u32; STEP]]) {
+    let words = b"expand 32-byte k".as_chunks().0.iter().chain(key.as_chunks().0);
+    let mut start = [u32x4_splat(0); 16];
+    start.iter_mut().zip(words).for_each(|(lanes, word)| *lanes = u32x4_splat(u32::from_le_bytes(*word)));
+    start[12] = u32x4_add(u32x4_splat(first_block), u32x4(0, 1, 2, 3));
+    for step in steps {
+        let mut x = start;
+        for _ in 0..6 {
+            quarter_round(&mut x, 0, 4, 8, 12);
+            quarter_round(&mut x, 1, 5, 9, 13);
+            quarter_round(&mut x, 2, 6, 10, 14);
+            quarter_round(&mut x, 3, 7, 11, 15);
+            quarter_round(&mut x, 0, 5, 10, 15);
+            quarter_round(&mut x, 1, 6, 11, 12);
+            quarter_round(&mut x, 2, 7, 8, 13);
+            quarter_round(&mut x, 3, 4, 9, 14);
+        }
+        for (word, (x, start)) in x.into_iter().zip(start).enumerate() {
+            let lanes = u32x4_add(x, start);
+            step[word] = u32x4_extract_lane::<0>(lanes);
+            step[16 + word] = u32x4_extract_lane::<1>(lanes);
+            step[32 + word] = u32x4_extract_lane::<2>(lanes);
+            step[48 + word] = u32x4_extract_lane::<3>(lanes);
+        }
+        start[12] = u32x4_add(start[12], u32x4_splat(4));
+    }
+}

@@ -1,0 +1,88 @@
+//! Calling a daemon, as a client does and as a front daemon calls its parts.
+
+use std::time::Duration;
+
+use tonic::Request;
+use tonic::metadata::AsciiMetadataValue;
+
+/// What a caller shows to a daemon, and what it expects of one. Certificates and keys are PEM.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Credentials {
+    /// A bearer token.
+    pub token: Option<String>,
+    /// The authorities to trust, in place of the system's.
+    pub authority: Option<Vec<u8>>,
+    /// The caller's own certificate and key.
+    pub identity: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl std::fmt::Debug for Credentials {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Credentials(..)")
+    }
+}
+
+/// The tokens in a file: one to a line, with blank lines and those that start with `#` skipped.
+pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// A daemon's URL. One without a scheme is plain HTTP.
+pub fn url(given: &str) -> Result<String, String> {
+    match given.split_once("://") {
+        None => Ok(format!("http://{given}")),
+        Some(("http" | "https", _)) => Ok(given.trim_end_matches('/').into()),
+        Some(_) => Err("it must start with http:// or https://".into()),
+    }
+}
+
+impl Credentials {
+    /// The value of the `authorization` header, if there is a token.
+    pub fn authorization(&self) -> Result<Option<AsciiMetadataValue>, String> {
+        let header = |token: &String| {
+            let mut value =
+                AsciiMetadataValue::try_from(format!("Bearer {token}")).ok().filter(|_| token.is_ascii())?;
+            value.set_sensitive(true);
+            Some(value)
+        };
+        self.token.as_ref().map(|token| header(token).ok_or("a token must be one line of ASCII".into())).transpose()
+    }
+
+    /// How to reach the daemon at `url`.
+    #[cfg(feature = "transport")]
+    pub fn endpoint(&self, url: &str) -> Result<tonic::transport::Endpoint, String> {
+        use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+
+        use crate::wire::{WINDOW, root_cause};
+
+        let mut endpoint = Endpoint::from_shared(url.to_owned()).map_err(|error| root_cause(&error))?;
+        if url.starts_with("https:") {
+            let mut tls = match &self.authority {
+                Some(authority) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)),
+                None => ClientTlsConfig::new().with_native_roots(),
+            };
+            if let Some((certificate, key)) = &self.identity {
+                tls = tls.identity(Identity::from_pem(certificate, key));
+            }
+            endpoint = endpoint.tls_config(tls).map_err(|error| root_cause(&error))?;
+        } else if self.authority.is_some() || self.identity.is_some() {
+            return Err("certificates were given, so it must start with https://".into());
+        }
+        Ok(endpoint
+            .connect_timeout(Duration::from_secs(5))
+            .initial_stream_window_size(WINDOW)
+            .initial_connection_window_size(WINDOW))
+    }
+}
+
+/// A call with its token, which tells the daemon how long the caller will wait.
+pub fn request<T>(message: T, authorization: Option<&AsciiMetadataValue>, timeout: Option<Duration>) -> Request<T> {
+    let mut request = Request::new(message);
+    if let Some(value) = authorization {
+        request.metadata_mut().insert("authorization", value.clone());
+    }
+    // The header has room for eight digits of hours.
+    timeout.into_iter().for_each(|timeout| request.set_timeout(timeout.min(Duration::from_secs(1 << 30))));
+    request
+}

@@ -1,0 +1,122 @@
+import gzip
+import signal
+import subprocess
+import sys
+import tarfile
+
+import pytest
+from playwright.sync_api import expect
+from support.browser import chromium, site
+from support.command import eventually
+from support.servers import ROOT, missing, tool
+
+WEB = ROOT / "client/web"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    tool("chromium")
+    if not (WEB / "dist/index.js").exists():
+        missing("`make web`")
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def origin(browser, tmp_path_factory):
+    """A site that has only what `npm pack` ships."""
+    folder = tmp_path_factory.mktemp("npm")
+    subprocess.run(["npm", "pack", "--silent", WEB], cwd=folder, check=True)
+    tarfile.open(next(folder.glob("*.tgz"))).extractall(folder, filter="data")
+    assert (folder / "package/dist/index.d.ts").exists()
+    assert len(gzip.compress((folder / "package/wasm/pkg/sotto_bg.wasm").read_bytes())) <= 500_000
+    with site(folder) as origin:
+        yield origin
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(viewport={"width": 1040, "height": 690}) as context:
+        yield context.new_page()
+
+
+def connect(page, origin, server, **options):
+    """Loads the page anew, and gives it `client`, `events` and `hex`."""
+    page.goto(origin)
+    script = """async ([server, options]) => {
+        const { Client } = await import("/package/dist/index.js");
+        window.events = [];
+        window.hex = (bytes) => bytes && [...bytes].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+        window.client = await Client.connect(server, { ...options, onEvent: (event) => events.push(event) });
+    }"""
+    return page.evaluate(f"(given) => ({script})(given).catch((error) => error.code)", [server, options])
+
+
+def downloaded(page):
+    return page.evaluate("events.splice(0).findLast((event) => event.type === 'download')?.total ?? 0")
+
+
+def test_the_shared_vectors(sotto, vectors, page, origin):
+    (sotto.folder / "token").write_text("secret")
+    with sotto.serve("store", "--allow-origin", origin, "--token-file", "token") as server:
+        assert connect(page, origin, server) == "refused"
+        assert connect(page, origin, server, token="secret", trustKeys=["00" * 32]) == "untrusted"
+        assert connect(page, origin, server, token="secret", trustKeys=[vectors["signer"]]) is None
+        script = "async ([keys, batch]) => (await client.lookupMany(keys, { batch })).map((one) => [one.found, hex(one.value)])"
+        for batch in False, True:
+            found = page.evaluate(script, [[case["key"] for case in vectors["lookups"]], batch])
+            assert found == [[case["found"], case["value"]] for case in vectors["lookups"]]
+        for key in [*vectors["invalid_keys"], 1.5]:
+            assert page.evaluate("(key) => client.get(key).catch((error) => error.code)", key) == "invalid-key"
+        assert page.evaluate("client.get(['de', 7n]).then(hex)") == b"seven".hex()
+        queries = page.evaluate("events.filter((event) => event.type === 'exchange').map((event) => hex(event.query))")
+        assert len(set(queries)) == len(queries) > 10
+
+
+def test_the_hint_is_stored_and_updated_by_layers(sotto, page, origin):
+    base = sotto.build(sotto.write(k=range(20_000), v=["old"] * 20_000))
+    with site(sotto.folder / "store/public") as cdn, sotto.serve("store", "--allow-origin", "*", "--hints-url", cdn, "--keep", 1) as server:
+        connect(page, origin, server)
+        assert page.evaluate("client.get(7).then(hex)") == b"old".hex() and downloaded(page) == base["hint_bytes"]
+        connect(page, origin, server, refresh="manual")
+        assert page.evaluate("client.contains(7)") and downloaded(page) == 0
+
+        layer = sotto.build(sotto.write(k=[7], v=["new"]), "--changes")
+        eventually(lambda: page.evaluate("client.refreshCost()") == {"version": 2, "bytes": layer["new_hint_bytes"]})
+        assert page.evaluate("client.get(7).catch((error) => error.code)") == "refresh-needed"
+        connect(page, origin, server)
+        assert page.evaluate("client.get(7).then(hex)") == b"new".hex() and downloaded(page) == layer["new_hint_bytes"]
+
+
+def test_a_page_of_another_origin_is_kept_out(sotto, vectors, page, origin):
+    with sotto.serve("store", "--allow-origin", "https://example.com") as server:
+        assert connect(page, origin, server) == "unreachable"
+
+
+def test_the_demo_page_looks_codes_up(sotto, page):
+    with subprocess.Popen([sys.executable, ROOT / "examples/web_demo.py", *sotto.command], stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            page.goto(next(line for line in demo.stdout if line.startswith("open ")).split()[1])
+            expect(page.locator("#hint")).to_contain_text("downloaded once", timeout=60_000)
+            pictures = set()
+            for code, value in [("X00.00", "There is no such code."), ("e11.9", "Type 2 diabetes mellitus without complications")]:
+                page.fill("#key", code)
+                page.click("#go")
+                expect(page.locator("#value")).to_have_text(value)
+                pictures.add(page.evaluate("document.getElementById('query').toDataURL()"))
+            assert len(pictures) == 2 and page.evaluate("document.getElementById('progress').value") == 1
+            page.fill("#key", "E11.9")
+            page.screenshot(path=ROOT / ".work/demo.png")
+        finally:
+            demo.send_signal(signal.SIGINT)
+
+
+def test_the_demo_page_shows_markup_as_text(sotto, page):
+    markup = "<img src=x onerror='window.broken = true'><b>bold</b>"
+    sotto.build(sotto.write(k=["<I>"], v=[markup]))
+    with site(WEB) as origin, sotto.serve("store", "--allow-origin", origin) as server:
+        page.goto(f"{origin}/demo/?server={server}")
+        page.fill("#key", "<i>")
+        page.click("#go")
+        expect(page.locator("#value")).to_have_text(markup)
+        assert page.locator("img, b, i").count() == 0

@@ -1,0 +1,98 @@
+import inspect
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pytest
+from support.command import SEED, Sotto, eventually, random_values
+from support.servers import ROOT
+
+
+@pytest.fixture
+def api(packages):
+    import sotto
+
+    return sotto
+
+
+def test_build_takes_paths_tables_and_datasets(api, sotto):
+    table = pa.table({"k": range(500), "v": [f"v{n}" for n in range(500)], "part": ["a", "b"] * 250})
+    path = sotto.folder / sotto.write(**table.to_pydict())
+    ds.write_dataset(table, sotto.folder / "lake", format="parquet", partitioning=["part"], partitioning_flavor="hive")
+    lake = ds.dataset(sotto.folder / "lake", partitioning="hive")
+    for number, source in enumerate([path, [str(path)], table, table.to_reader(), table.to_pandas(), lake]):
+        report = api.build(source, key="k", value=["v"], to=sotto.folder / str(number), seed=SEED, progress=False)
+        assert report["keys"] == 500 and set(api.Report.__annotations__) <= set(report)
+        assert sotto.objects(str(number)) == sotto.objects("0")
+        assert not any(name.startswith("private/work") for name in sotto.files(str(number)))
+    api.build(lake.filter(ds.field("part") == "b"), key=["part", "k"], to=sotto.folder / "store")
+    assert sotto.values("b\t7", "a\t6") == ["v7", False]
+
+
+def test_build_raises_the_commands_errors(api, sotto):
+    store = sotto.folder / "store"
+    for source, options, expected in [
+        (pa.table({"k": ["a", "a"], "v": [1, 2]}), {}, 'key "a" appears twice: the table row 1, the table row 2'),
+        (pa.table({"id": ["a"], "v": [1]}), {"value": "v"}, 'no column "k"\n  help: its columns are "id", "v"'),
+        (pa.table({"k": ["a"], "v": [1]}), {"arity": 5}, "invalid value '5' for '--arity"),
+        (7, {}, "a source must be"),
+        ([], {}, "SOURCE"),
+    ]:
+        with pytest.raises(api.InputError, match=re.escape(expected)):
+            api.build(source, key="k", to=store, **options)
+    assert sotto.files() == {}
+
+
+def test_build_has_every_flag(api, sotto):
+    flags = set(re.findall(r"^ +--([a-z-]+)", sotto.run("build", "--help").stdout.decode(), re.MULTILINE))
+    assert {name.replace("_", "-") for name in inspect.signature(api.build).parameters} - {"source", "progress"} == flags - {"json"}
+
+
+def test_ctrl_c_ends_a_build_that_can_then_go_on(packaged):
+    source = packaged.write(k=range(70_000), v=random_values(70_000, 1_000))
+    script = f"import sotto; sotto.build({source!r}, key='k', to='store', threads=1)"
+    build = subprocess.Popen([sys.executable, "-c", script], cwd=packaged.folder, env=packaged.env, stderr=subprocess.PIPE)
+    eventually(lambda: list((packaged.folder / "store").glob("private/work/*/done/shard-0")))
+    build.send_signal(signal.SIGINT)
+    assert b"KeyboardInterrupt" in build.communicate()[1]
+    assert not (packaged.folder / "store/public/versions").exists()
+    assert packaged.build(source)["reused_shards"] > 0
+
+
+def test_the_packages_install_and_work_outside_the_checkout(tmp_path, binary):
+    """From a git URL and from wheels. Unoptimised, and sharing the tests' compiled dependencies, to save time."""
+    repository, python = tmp_path / "repository", tmp_path / "venv/bin/python"
+    files = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True).splitlines()
+    for name in filter(lambda name: (ROOT / name).exists(), files):
+        (repository / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(ROOT / name, repository / name)
+    commit = "git init -q && git add -A && git -c user.name=test -c user.email=test@example.com commit -qm test"
+    subprocess.run(commit, shell=True, cwd=repository, check=True)
+    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
+    settings = {"CARGO_TARGET_DIR": str(ROOT / "target"), "MATURIN_PEP517_ARGS": "--profile dev"}
+
+    def pip(*arguments):
+        environment = [f"{name}={value}" for name, value in settings.items()]
+        subprocess.run(["env", *environment, python, "-m", "pip", "--quiet", *arguments], cwd=tmp_path, check=True)
+
+    pip("wheel", "--wheel-dir", "wheels", f"git+file://{repository}", repository / "client/python")
+    wheels = sorted((tmp_path / "wheels").iterdir())
+    for wheel in wheels:
+        assert "abi3" in wheel.name and {"py.typed", "_native.pyi"} <= {n.split("/")[-1] for n in zipfile.ZipFile(wheel).namelist()}
+    pip("install", *wheels)
+    shutil.rmtree(repository)
+
+    installed = Sotto([python.with_name("sotto")], tmp_path)
+    source = installed.write(k=["a"], v=["1"])
+    assert 'pip install ".[ray]"' in installed.refuses(source, "--ray", "local")
+    (tmp_path / "delta/_delta_log").mkdir(parents=True)
+    assert 'deleted rows back\n  help: install Sotto with that extra: pip install ".[delta]"' in installed.refuses("delta")
+    installed.build(source)
+    with installed.serve() as server:
+        script = f"import sotto_client; assert sotto_client.Client({server!r}).get('a') == b'1'"
+        subprocess.run([python, "-c", script], cwd=tmp_path, env=installed.env, check=True)

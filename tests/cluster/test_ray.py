@@ -1,0 +1,195 @@
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from support.command import SEED, Sotto, eventually, random_values
+from support.servers import ROOT, tool
+
+VALUES = random_values(70_000, 1_000)
+
+
+@pytest.fixture(scope="module")
+def reference(binary, tmp_path_factory):
+    """A source of two shards, and the objects that the in-process runner makes of it."""
+    sotto = Sotto([binary], tmp_path_factory.mktemp("reference"))
+    source = sotto.folder / sotto.write(options={"row_group_size": 20_000}, k=range(len(VALUES)), v=VALUES)
+    sotto.build(source, "--seed", SEED)
+    assert len(sotto.objects()) == 4
+    return source, sotto.objects()
+
+
+class Cluster:
+    def __init__(self, process):
+        self.process, started = process, json.loads(process.stdout.readline())
+        self.flags, self.env = ["--ray", started["address"], "--seed", SEED], started["env"]
+
+    def tell(self, order):
+        print(order, file=self.process.stdin, flush=True)
+        assert self.process.stdout.readline() == "done\n"
+
+    def workers(self, title):
+        """The cluster's processes that are running a task of this name."""
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                found += [child] if " ".join(child.cmdline()).startswith(f"ray::{title}") else []
+        return found
+
+
+@pytest.fixture(scope="module")
+def cluster(packages, tmp_path_factory):
+    env = Sotto([], tmp_path_factory.mktemp("cluster"), PYTHONPATH=str(packages)).env
+    command = [sys.executable, ROOT / "tests/support/ray_cluster.py"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env) as process:
+        yield Cluster(process)
+
+
+@pytest.fixture
+def driver(packaged, cluster):
+    packaged.env |= cluster.env
+    return packaged
+
+
+def start(driver, source, *flags, **options):
+    return driver.start("build", source, "--key", "k", "--to", "store", "--json", *flags, **options)
+
+
+def finish(build):
+    out, err = build.communicate()
+    assert build.returncode == 0, err.decode()
+    return json.loads(out)
+
+
+@pytest.mark.parametrize("flags", [[], ["--threads", 1, "--memory", "1GiB"], ["--split", "columns"]])
+def test_a_cluster_writes_the_same_bytes(driver, cluster, reference, flags):
+    build = start(driver, reference[0], *cluster.flags, *flags)
+    out, err = build.communicate()
+    assert driver.objects() == reference[1], err.decode()
+    assert "using CPUs, since there is no CUDA GPU" in err.decode() and re.search(r"encode .* 2 tasks, wrote", err.decode())
+    assert json.loads(out)["device"] == "cpu"
+
+
+def test_a_killed_worker_costs_a_retry_in_any_stage(driver, cluster, reference):
+    build, killed = start(driver, reference[0], *cluster.flags), set()
+    while build.poll() is None:
+        for worker in cluster.workers("sotto "):
+            with contextlib.suppress(psutil.Error, IndexError):
+                if (stage := " ".join(worker.cmdline()).split()[1]) not in killed:
+                    worker.kill()
+                    killed.add(stage)
+    finish(build)
+    assert killed >= {"shuffle", "encode", "hint"} and driver.objects() == reference[1]
+
+
+@pytest.mark.parametrize(("title", "flags"), [("sotto encode", []), ("Rank.multiply", ["--split", "columns"])])
+def test_a_killed_node_costs_a_retry(driver, cluster, reference, title, flags):
+    build = start(driver, reference[0], *cluster.flags, *flags)
+    eventually(lambda: len(cluster.workers(title)) == 2 or build.poll() is not None)
+    cluster.tell("kill")
+    try:
+        assert build.poll() is None
+        finish(build)
+    finally:
+        cluster.tell("add")
+    assert driver.objects() == reference[1]
+
+
+def test_a_rank_that_hangs_ends_in_a_timeout_and_a_new_gang(driver, cluster, reference):
+    build = start(driver, reference[0], *cluster.flags, "--split", "columns", env={"SOTTO_GANG_TIMEOUT": "8"})
+    stuck = eventually(lambda: cluster.workers("Rank.multiply"))[0]
+    stuck.suspend()
+    try:
+        eventually(lambda: len({rank.pid for rank in cluster.workers("Rank")} - {stuck.pid}) == 0)
+    finally:
+        with contextlib.suppress(psutil.Error):
+            stuck.kill()
+    finish(build)
+    assert driver.objects() == reference[1]
+
+
+def test_bad_input_fails_as_it_does_in_process(sotto, driver, cluster):
+    sotto.write("null.parquet", k=["a", None], v=["1", "2"])
+    sotto.write("twice.parquet", k=["a", "a"], v=["1", "2"])
+    (sotto.folder / "cut.parquet").write_bytes(b"PAR1 and no more")
+    for source in ["null.parquet", "twice.parquet", "cut.parquet"]:
+        assert driver.refuses(source, *cluster.flags) == sotto.refuses(source)
+    for command, flags in [(sotto, []), (driver, cluster.flags)]:
+        assert "--device cuda can't be met: there is no CUDA GPU" in command.refuses("twice.parquet", "--device", "cuda", *flags)
+
+
+def test_an_update_on_a_cluster_is_the_same_layer(sotto, driver, cluster):
+    for values in [random_values(20_000, 60), random_values(3_000, 60, seed=2) + random_values(20_000, 60)[3_000:-5]]:
+        source = sotto.write(k=range(len(values)), v=values)
+        here = sotto.build(source, "--seed", SEED, "--lookups", 100_000, to="here")
+        there = driver.build(source, *cluster.flags, "--lookups", 100_000)
+    assert (here["change"], there["changed"], there["deleted"]) == ("layer", 3_000, 5) and here["rows"] == there["rows"]
+    assert sotto.objects() == sotto.objects("here")
+
+
+def test_a_ray_dataset_is_a_source(driver, cluster, sotto):
+    script = f"""
+import ray, ray.data, sotto
+ray.init({cluster.flags[1]!r})
+rows = ray.data.range(3000, override_num_blocks=5).map(lambda row: {{"k": row["id"] % 2000, "v": f"v{{row['id']}}", "x": 1}})
+report = sotto.build(rows, key="k", value="v", to="store", ray="auto", on_duplicate="last")
+assert (report["keys"], report["duplicates"]) == (2000, 1000) and ray.is_initialized()
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=driver.folder, env=driver.env, check=True)
+    assert sotto.values(7, 1_999, 2_000) == ["v2007", "v1999", False]
+
+
+def test_a_private_ray_contacts_nothing_outside_the_machine(packaged):
+    source = packaged.write(k=["a"], v=["1"])
+    # In a network of its own where that is allowed, so that even a failure of this test reaches nobody.
+    isolate = ["unshare", "--map-root-user", "--net", "sh", "-c", f'{tool("ip")} link set lo up && exec "$@"', "-"]
+    isolate = isolate if subprocess.run([*isolate, "true"]).returncode == 0 else []
+    trace = [tool("strace"), "-f", "--seccomp-bpf", "-qq", "-o", "trace", "-e", "trace=connect,sendto"]
+    packaged.command = [*isolate, *trace, *packaged.command]
+    assert packaged.build(source, "--ray", "local")["keys"] == 1
+    addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', (packaged.folder / "trace").read_text()))
+    assert "127.0.0.1" in {address.removeprefix("::ffff:") for address in addresses}
+    assert {address.removeprefix("::ffff:") for address in addresses} <= {"127.0.0.1", "::1"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--ray", "local"]])
+def test_a_killed_build_goes_on_with_its_seed_and_shards(packaged, sotto, reference, flags):
+    build = start(packaged, reference[0], "--threads", 1, *flags, start_new_session=True)
+    eventually(lambda: list((sotto.folder / "store").glob("private/work/*/done/shard-0")), 120)
+    family = psutil.Process(build.pid).children(recursive=True)
+    os.killpg(build.pid, signal.SIGKILL)
+    build.wait()
+    assert not psutil.wait_procs(family, timeout=30)[1] or all(p.status() == "zombie" for p in family if p.is_running())
+    first = [name for name in sotto.objects() if "#" not in name]
+
+    changed = sotto.build(reference[0], "--lookups", 499, "--dry-run")
+    resumed = sotto.build(reference[0])
+    assert changed["reused_shards"] == 0 and resumed["reused_shards"] >= 1 and set(first) <= set(sotto.objects())
+    assert sotto.values(0, 69_999) == [VALUES[0], VALUES[-1]]
+    assert not any(name.startswith("private/work") for name in sotto.files())
+
+
+def test_a_killed_build_of_another_source_is_not_used(sotto, reference):
+    source = sotto.folder / "data.parquet"
+    source.write_bytes(reference[0].read_bytes())
+    build = start(sotto, source, "--threads", 1)
+    eventually(lambda: list((sotto.folder / "store").glob("private/work/*/done/shard-0")))
+    build.kill()
+    build.wait()
+    time.sleep(0.02)
+    sotto.write(options={"row_group_size": 20_000}, k=range(len(VALUES)), v=VALUES[::-1])
+    assert sotto.build(source)["reused_shards"] == 0 and sotto.values(0) == [VALUES[-1]]
+    sotto.run("gc", "store", "--min-age", 0)
+    assert len(sotto.objects()) == 4 and not any(name.startswith("private/work") for name in sotto.files())
+
+
+def test_the_binary_says_how_to_get_ray_and_tests_itself(sotto):
+    assert 'pip install ".[ray]"' in sotto.refuses(sotto.write(k=["a"], v=["1"]), "--ray", "local")
+    assert b"ok  portable: sums that wrap" in sotto.run("selftest", "--device", "cpu").stdout
+    assert "no CUDA GPU" in sotto.fails("selftest", "--device", "cuda", env={"CUDA_VISIBLE_DEVICES": ""})

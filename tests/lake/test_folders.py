@@ -1,0 +1,160 @@
+import datetime
+import json
+import os
+import shutil
+from decimal import Decimal
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from support.command import eventually, random_values
+
+
+def spark_like(sotto):
+    """A table under a folder that looks like a partition, with all that writers leave beside their data."""
+    root = "env=prod/table"
+    sotto.write(f"{root}/agent=007/city=S%C3%A3o%20Paulo%2F1/part-0.snappy.parquet", k=["a"], v=["1"])
+    sotto.write(f"{root}/agent=__HIVE_DEFAULT_PARTITION__/city=a+b/000000_0", v=["2"], k=["b"])
+    sotto.write(f"{root}/agent=1/city=x/empty.parquet", other=pa.array([], pa.int8()))
+    sotto.write(f"{root}/_temporary/0/agent=1/city=x/part.parquet", k=["a"], v=["unfinished"])
+    for junk in ["_SUCCESS", "_committed_1", "agent=007/.part-0.crc", "agent=007/part-0.crc", ".DS_Store"]:
+        (sotto.folder / root / junk).write_text("junk")
+    return root
+
+
+EXPECTED = [{"v": "1", "agent": "007", "city": "São Paulo/1"}, {"v": "2", "agent": None, "city": "a+b"}]
+
+
+def test_partitions_are_columns_and_leftovers_are_skipped(sotto):
+    root = spark_like(sotto)
+    assert sotto.build(root)["source_files"] == 3
+    assert list(map(json.loads, sotto.values("a", "b"))) == EXPECTED
+    assert 'has no column "env"' in sotto.refuses(root, "--value", "env", to="other")
+    sotto.build(f"{root}/agent=0*", "--value", "v", key="agent", to="glob")
+    assert sotto.values("007", "7", store="glob") == ["1", False]
+    assert sotto.build(f"{root}/**/*.parquet", to="deep")["keys"] == 1
+    assert "holds no data files" in sotto.refuses(f"{root}/*.orc", to="other")
+
+
+def test_a_prefix_on_s3_reads_as_a_folder_does(sotto, minio, bucket):
+    root = spark_like(sotto)
+    minio.upload(sotto.folder / root, bucket, root)
+    for marker in [f"{root}/", f"{root}/agent=9/", f"{root}/agent=007_$folder$"]:
+        minio.client.put_object(Bucket=bucket, Key=marker, Body=b"")
+    minio.client.put_object(Bucket=bucket, Key=f"{root}2/other.parquet", Body=b"a neighbour")
+    sotto.build(f"s3://{bucket}/{root}")
+    assert list(map(json.loads, sotto.values("a", "b"))) == EXPECTED
+    assert sotto.build(f"s3://{bucket}/{root}/*/*/*.parquet", to="glob")["keys"] == 1
+    assert sotto.build(f"s3://{bucket}/{root}/agent=__HIVE_DEFAULT_PARTITION__/city=a+b/000000_0", to="one")["keys"] == 1
+    assert "holds no data files" in sotto.refuses(f"s3://{bucket}/typo", to="other")
+
+
+def test_files_of_different_writers_make_one_table(sotto):
+    (lake := sotto.folder / "lake").mkdir()
+    duckdb.sql(f"copy (select 'duck' as v, 1::tinyint as k) to '{lake}/duckdb.parquet'")
+    pl.DataFrame({"k": [2], "v": pl.Series(["polars"], dtype=pl.Categorical)}).write_parquet(lake / "polars.parquet")
+    pd.DataFrame({"K": [3, 4], "V": ["pandas", None]}, index=[7, 2]).to_parquet(lake / "pandas.parquet")
+    pd.DataFrame({"k": [5], "v": [None]}).to_parquet(lake / "nulls.parquet")
+    sotto.write("lake/view.parquet", k=pa.array([2**63], pa.uint64()), v=pa.array(["view"], pa.string_view()))
+    sotto.build("lake")
+    assert sotto.values(1, 2, 3, 4, 5, 2**63) == ["duck", "polars", "pandas", None, None, "view"]
+    sotto.write("lake/lacking.parquet", k=[9])
+    assert 'lake/lacking.parquet has no column "v"' in sotto.refuses("lake")
+    sotto.write("both.parquet", k=[1], Name=["a"], NAME=["b"])
+    assert 'several columns that "name" could mean' in sotto.refuses("both.parquet", "--value", "name", to="other")
+
+
+def test_int96_keeps_its_years_and_its_nanoseconds(sotto):
+    options = {"use_deprecated_int96_timestamps": True}
+    far = pa.array([[datetime.datetime(9999, 12, 31, 23, 59, 59, 999999), datetime.datetime(1, 1, 1), None]])
+    sotto.build(sotto.write(options=options, k=["a"], far=far, fine=pa.array([-1], pa.timestamp("ns"))))
+    assert json.loads(sotto.values("a")[0]) == {
+        "far": ["9999-12-31T23:59:59.999999", "0001-01-01T00:00:00", None],
+        "fine": "1969-12-31T23:59:59.999999999",
+    }
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        (pa.array([9], pa.int8()), pa.array([10])),
+        (pa.array([-2.5]), pa.array([-1.5])),
+        (pa.array([Decimal("1.25")]), pa.array([Decimal("1.3")])),
+        (pa.array([1_999_999], pa.timestamp("us")), pa.array([2_000], pa.timestamp("ms"))),
+        (pa.array(["2026-01-31T10:00:00.000001Z"]), pa.array(["2026-01-31T10:00:00.000002Z"])),
+        (pa.array([None], pa.date32()), pa.array([datetime.date(1900, 1, 1)])),
+    ],
+)
+def test_order_by_decides_first_and_last(sotto, earlier, later):
+    sotto.write("lake/a.parquet", k=["x"], v=["later"], at=later)
+    sotto.write("lake/b.parquet", k=["x"], v=["earlier"], at=earlier)
+    for rule, expected in [("first", "earlier"), ("last", "later")]:
+        sotto.build("lake", "--value", "v", "--order-by", "at", "--on-duplicate", rule, to=rule)
+        assert sotto.values("x", store=rule) == [expected]
+
+
+@pytest.mark.parametrize("change", ["rewrite", "touch", "delete"])
+def test_a_file_that_changes_fails_the_build(sotto, change):
+    source = sotto.folder / sotto.write(k=range(40_000), v=random_values(40_000, 600))
+    build = sotto.start("build", source.name, "--key", "k", "--to", "store", "--threads", 1)
+    eventually(lambda: list((sotto.folder / "store").glob("private/work/*/" + ("seed" if change == "rewrite" else "scratch/*/bucket*"))))
+    before = source.stat()
+    if change == "delete":
+        source.unlink()
+    else:
+        with source.open("r+b") as file:
+            file.seek(before.st_size // 2)
+            file.write(b"x" * (100_000 if change == "rewrite" else 1))
+        os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert b"data.parquet changed during the build" in build.communicate()[1] and build.returncode == 2
+    assert not (sotto.folder / "store/public/versions").exists()
+
+
+def test_a_delta_table_is_read_at_one_snapshot(sotto, packaged, minio, bucket):
+    from deltalake import DeltaTable, write_deltalake
+
+    table = sotto.folder / "delta"
+    write_deltalake(table, pa.table({"k": ["a", "b", "c"], "v": ["1", "2", "3"], "n": [1, 1, 2]}), partition_by="n")
+    DeltaTable(table).delete("k = 'b'")
+    write_deltalake(table, pa.table({"k": ["d"], "v": ["4"], "n": [3], "New Column": [True]}), mode="append", schema_mode="merge")
+    assert packaged.build("delta")["snapshot"] == "2"
+    a, b, d = sotto.values("a", "b", "d")
+    assert (json.loads(a), b, json.loads(d)["New Column"]) == ({"v": "1", "n": 1, "New Column": None}, False, True)
+    assert json.loads(sotto.run("versions", "store", "--json").stdout)[0]["snapshot"] == "2"
+
+    minio.upload(table, bucket, "delta")
+    assert packaged.build(f"s3://{bucket}/delta", "--snapshot", 0, "--value", "v", to=f"s3://{bucket}/old")["snapshot"] == "0"
+    assert sotto.values("b", "d", store=f"s3://{bucket}/old") == ["2", False]
+    assert "can't read" in packaged.refuses("delta", "--snapshot", 9, to="other")
+    assert "would bring deleted rows back" in sotto.refuses("delta", to="other")
+    file = next(table.glob("n=1/*.parquet"))
+    for inside in ["delta/n=1", "delta/*/*.parquet", ".", file, f"s3://{bucket}/delta/n=1/"]:
+        assert "files of a Delta Lake table" in packaged.refuses(inside, to="other")
+    assert "--snapshot is for" in sotto.refuses(sotto.write(k=["a"], v=["1"]), "--snapshot", 1, to="other")
+
+
+def test_an_iceberg_table_is_read_at_one_snapshot(sotto, packaged):
+    from pyiceberg.catalog.sql import SqlCatalog
+
+    catalog = SqlCatalog("test", uri=f"sqlite:///{sotto.folder}/catalog.db", warehouse=f"file://{sotto.folder}/lake")
+    catalog.create_namespace("db")
+    rows = pa.table({"k": ["a", "b"], "old name": ["1", "2"]})
+    table = catalog.create_table("db.t", rows.schema)
+    table.append(rows)
+    first = table.current_snapshot().snapshot_id
+    table.delete("k = 'b'")
+    table.update_schema().rename_column("old name", "v").commit()
+    folder = table.location().removeprefix("file://")
+
+    assert packaged.build(folder, "--value", "v")["snapshot"] == str(table.current_snapshot().snapshot_id)
+    assert sotto.values("a", "b") == ["1", False]
+    assert packaged.build(table.metadata_location, "--snapshot", first, to="old")["snapshot"] == str(first)
+    assert sotto.values("a", "b", store="old") == ["1", "2"]
+    assert "no snapshot 5" in packaged.refuses(folder, "--snapshot", 5, to="other")
+    assert '".[iceberg]"' in sotto.refuses(folder, to="other")
+    assert "files of an Iceberg table" in packaged.refuses(f"{folder}/data", to="other")
+    newest = table.metadata_location.removeprefix("file://")
+    shutil.copy(newest, newest.replace(".metadata.json", "-lost-race.metadata.json"))
+    assert "only its catalog knows" in packaged.refuses(folder, to="other")

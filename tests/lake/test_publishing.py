@@ -1,0 +1,152 @@
+import json
+import random
+import resource
+import signal
+import subprocess
+import time
+
+import pytest
+from support.command import flip_a_bit, random_values
+from support.servers import tool
+
+
+def table(sotto, count, value="v", name="data.parquet"):
+    return sotto.write(name, k=range(count), v=[f"{value}{n}" for n in range(count)])
+
+
+def latest(sotto):
+    return json.loads((sotto.folder / "store/public/latest.json").read_text())["version"]
+
+
+def test_a_table_may_not_shrink_too_much(sotto):
+    sotto.build(table(sotto, 100))
+    for flags in [[], ["--full"], ["--dry-run"]]:
+        assert "from 100 keys to 49, by 51.0%, but --max-shrink is 50%" in sotto.refuses(table(sotto, 49), *flags)
+    assert "--max-shrink" in sotto.refuses(table(sotto, 99), "--max-shrink", "0%")
+    assert "--max-shrink" in sotto.refuses(table(sotto, 99), "--max-shrink", "0.5")
+    assert sotto.build(table(sotto, 50))["keys"] == 50
+    assert sotto.build(table(sotto, 1), "--max-shrink", "98%")["keys"] == 1
+
+
+def test_another_configuration_needs_reconfigure(sotto):
+    sotto.build(sotto.write(k=["a"], v=["1"], w=[2]))
+    assert not sotto.build(sotto.write(W=[2], k=["a"], v=["1"]))["published"]
+    for columns, flags, expected in [
+        ({"k": ["a"], "v": ["1"], "w": [2], "ssn": ["x"]}, [], 'would be "v", "w", "ssn" as json'),
+        ({"k": [1], "v": ["1"], "w": [2]}, [], 'the key was "k" (string) in the format exact, and would be "k" (integer)'),
+        ({"k": ["a"], "v": ["1"], "w": [2]}, ["--key-format", "lowercase", "--full"], "in the format lowercase"),
+    ]:
+        message = sotto.refuses(sotto.write(**columns), *flags)
+        assert expected in message and "--reconfigure" in message
+    built = sotto.build("data.parquet", "--value", "v", "--reconfigure")
+    assert (built["version"], built["change"], sotto.values("a")) == (2, "base", ["1"])
+
+
+def test_if_version(sotto):
+    assert "the store has no version" in sotto.refuses(table(sotto, 3), "--if-version", 1)
+    sotto.build("data.parquet", "--if-version", 0)
+    assert "the store is at version 1" in sotto.refuses(table(sotto, 4), "--if-version", 0)
+    assert sotto.build("data.parquet", "--if-version", 1)["version"] == 2
+
+
+def test_updates_say_what_they_did_and_why(sotto):
+    def say(*arguments):
+        return sotto.run("build", *arguments, "--key", "k", "--to", "store").stdout.decode()
+
+    assert "a new base, since it is the store's first version" in say(table(sotto, 3_000))
+    files = sotto.files()
+    assert "nothing to publish" in say("data.parquet") and sotto.files() == files
+    changed = sotto.write(k=range(1, 3_002), v=["new"] + [f"v{n}" for n in range(2, 3_002)])
+    planned = sotto.build(changed, "--dry-run")
+    assert "a layer of 2 new, 1 changed and 1 deleted keys" in say(changed)
+    listed = json.loads(sotto.run("versions", "store", "--json").stdout)[-1]
+    assert all(planned[name] == listed[name] for name in ["version", "keys", "hint_bytes", "new_hint_bytes", "table_bytes"])
+
+    (sotto.folder / "changes.csv").write_text("k,gone\n5,true\n999999,true\n")
+    assert "give the changes the table's columns" in sotto.refuses("changes.csv", "--changes", "--deleted", "gone")
+    assert "a layer of 0 new, 0 changed and 1 deleted" in say(sotto.write(k=[5, 999_999], gone=[1, 1]), "--changes", "--deleted", "gone")
+    assert 'holds "D", not true or false' in sotto.refuses(sotto.write(k=[6], v=["x"], op=["D"]), "--changes", "--deleted", "op")
+    assert "deletes nothing" in sotto.refuses(sotto.write(k=[6], gone=[False]), "--changes", "--deleted", "gone")
+    assert sotto.values(0, 1, 5, 6, 3_001) == [False, "new", False, "v6", "v3001"]
+    assert "passed a quarter of the base" in say(sotto.write(k=range(10, 3_000), v=random_values(2_990, 200)), "--changes")
+    assert sotto.values(0, 1, 5, 6, 3_001) == [False, "new", False, "v6", "v3001"]
+    assert "not --layout frodo" in say(table(sotto, 3_000), "--layout", "frodo")
+    assert "needs a version to change" in sotto.refuses("data.parquet", "--changes", to="new")
+
+
+def test_a_kill_at_any_point_leaves_the_last_version_whole(sotto):
+    start = time.monotonic()
+    sotto.build(table(sotto, 20_000, "0:"))
+    duration, generator, killed = time.monotonic() - start, random.Random(3), 0
+    for round in range(1, 26):
+        build = sotto.start("build", table(sotto, 20_000, f"{round}:"), "--key", "k", "--to", "store", "--full")
+        time.sleep(generator.uniform(0, 1.1 * duration))
+        build.kill()
+        killed += build.wait() != 0
+        sotto.run("verify", "store")
+    first, last = sotto.values(0, 19_999)
+    assert killed > 5 and first.split(":")[0] == last.split(":")[0]
+    # As if it had been killed between its commit and the pointer.
+    version = sotto.build("data.parquet")["version"]
+    (sotto.folder / "store/public/latest.json").unlink()
+    assert not sotto.build("data.parquet")["published"] and latest(sotto) == version
+    sotto.run("gc", "store", "--keep", 1, "--min-age", 0)
+    assert len(sotto.objects()) == 2 and not any(name.startswith("private/work") for name in sotto.files())
+
+
+@pytest.mark.parametrize("limit", [0, 500, 200_000, 1_000_000])
+def test_a_full_disk_leaves_the_last_version_whole(sotto, limit):
+    def fill_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+
+    sotto.build(table(sotto, 20_000, "old"))
+    build = sotto.start("build", table(sotto, 20_000, "new"), "--key", "k", "--to", "store", "--full", preexec_fn=fill_disk)
+    assert b"error: can't write" in build.communicate()[1] and build.returncode == 2
+    assert sotto.values(7) == ["old7"] and not any(name.startswith("private/work") for name in sotto.files())
+    assert sotto.build("data.parquet")["version"] == 2 and sotto.values(7) == ["new7"]
+
+
+def test_objects_are_synced_before_the_manifest(sotto):
+    sotto.command = [tool("strace"), "-f", "-y", "-o", "trace", "-e", "trace=fsync,fdatasync", *sotto.command]
+    sotto.build(table(sotto, 10))
+    trace = (sotto.folder / "trace").read_text()
+    places = [trace.index(f"store/{path}") for path in ["private/shards/", "public/hints/", "public/versions/", "public/latest"]]
+    assert places == sorted(places)
+
+
+def test_a_damaged_newest_version_can_be_mended(sotto):
+    for value in "ab":
+        sotto.build(table(sotto, 10, value), "--full")
+    flip_a_bit(sotto.folder / "store/public/versions/0000000002.json")
+    assert sotto.values(1) == ["a1"]
+    assert "is damaged\n  help: roll back" in sotto.refuses("data.parquet")
+    assert sotto.build("data.parquet", "--full")["version"] == 3
+    for index in (sotto.folder / "store/private/indexes").iterdir():
+        flip_a_bit(index)
+    assert "the index is damaged\n  help: build from the whole source with --full" in sotto.refuses("data.parquet")
+
+
+def test_only_trusted_versions_are_served_or_used(sotto):
+    old, new = (sotto.run("keygen", name).stdout.decode().strip() for name in ["old.key", "new.key"])
+    assert (sotto.folder / "old.key").stat().st_mode & 0o077 == 0 and "never overwritten" in sotto.fails("keygen", "old.key")
+    derived = subprocess.check_output([tool("openssl"), "pkey", "-in", sotto.folder / "old.key", "-pubout"])
+    assert derived == (sotto.folder / "old.key.pub").read_bytes()
+
+    assert sotto.build(table(sotto, 9, "one"), "--sign-key", "old.key")["signer"] == old
+    assert f"the signing key was {old}, and would be none" in sotto.refuses(table(sotto, 9, "two"))
+    assert "not an Ed25519 secret key" in sotto.refuses("data.parquet", "--sign-key", "old.key.pub")
+    assert "--sign-key" in sotto.fails("rollback", "store", 1)
+    with sotto.serve("store", "--trust-key", "old.key.pub", "--trust-key", new) as server:
+        assert sotto.get(server, 1, "--trust-key", old)[0]["value"] == "one1"
+        assert f"signed by the key {old}, which is not trusted" in sotto.fails("get", 1, "--server", server, "--trust-key", new)
+        assert "give its .pub file" in sotto.fails("get", 1, "--server", server, "--trust-key", "old.key")
+
+        sotto.build("data.parquet", "--reconfigure")
+        while "version 2 is not signed" not in server.log.read_text():
+            assert sotto.get(server, 1)[0]["version"] == 1
+        assert "version 2 is unsigned" in sotto.fails("rollback", "store", 1, "--sign-key", "new.key")
+        sotto.run("rollback", "store", 2, "--sign-key", "new.key", "--reconfigure")
+        while (line := sotto.get(server, 1, "--trust-key", old, "--trust-key", new)[0])["version"] != 3:
+            assert line["value"] == "one1"
+        assert line["value"] == "two1"

@@ -1,0 +1,40 @@
+"""The npm package in headless Chromium."""
+
+import contextlib
+import functools
+import http.server
+import shutil
+import threading
+
+from playwright.sync_api import sync_playwright
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run"]
+# Chromium looks up its maker's hosts at every start, unless no name can be resolved.
+NO_NAMES = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
+
+class Pages(http.server.SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("Access-Control-Allow-Origin", "*")
+        super().end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextlib.contextmanager
+def site(folder):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Pages, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        options = {"executable_path": shutil.which("chromium"), "args": [*QUIET, NO_NAMES, "--no-proxy-server"]}
+        with contextlib.closing(playwright.chromium.launch(**options)) as browser:
+            yield browser

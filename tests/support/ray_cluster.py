@@ -1,0 +1,30 @@
+"""A two-node Ray cluster that stays on this machine. It prints its address and settings, and obeys standard input."""
+
+import json
+import os
+import sys
+
+from sotto._ray.cluster import OBJECT_STORE_BYTES, private_settings
+
+with private_settings() as settings:
+    os.environ.update(settings)
+    import ray
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "object_store_memory": OBJECT_STORE_BYTES}
+    # Ray takes some 15 s to notice a dead node otherwise.
+    quick = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0, "health_check_failure_threshold": 4}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False, "_system_config": quick})
+    # Nothing here has a GPU to use, which is what one test is about.
+    second = cluster.add_node(**node, num_gpus=1)
+    try:
+        print(json.dumps({"address": cluster.address, "env": settings}), flush=True)
+        for line in sys.stdin:
+            if line.strip() == "kill":
+                cluster.remove_node(second, allow_graceful=False)
+            else:
+                second = cluster.add_node(**node, num_gpus=1)
+            print("done", flush=True)
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
