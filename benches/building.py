@@ -25,7 +25,9 @@ def on_ray(keys: int) -> Iterator[Figure]:
     yield Figure("Wide: `--ray local` / in process", there[2] / here[2], "×", at_most=1.3, detail=detail)
     threads = here[1] / here[2]
     detail = f"two plain threads: {threads:.2f}×"
-    yield Figure("Wide: two Ray workers / one", there[1] / there[2], "×", at_least=round(min(1.7, threads), 2), detail=detail)
+    yield Figure(
+        "Wide: two Ray workers / one", there[1] / there[2], "×", at_least=round(min(1.7, threads), 2), detail=detail
+    )
 
 
 def large(keys: int) -> Iterator[Figure]:
@@ -35,7 +37,13 @@ def large(keys: int) -> Iterator[Figure]:
         with scratch("large") as store, scratch("cache") as cache:
             built = build(source, store, "--memory", "4GiB", *flags, sotto=sotto)
             detail = f"{built.seconds:.0f} s; table {built.json['table_bytes'] / 1e9:.1f} GB; hint {built.json['hint_bytes'] / 1e6:.0f} MB"
-            yield Figure(f"10 GiB {name}: memory of all processes", built.family_memory / MIB, " MiB", at_most=4096, detail=detail)
+            yield Figure(
+                f"10 GiB {name}: memory of all processes",
+                built.family_memory / MIB,
+                " MiB",
+                at_most=4096,
+                detail=detail,
+            )
             if flags:
                 yield Figure("10 GiB on Ray: the driver's memory", built.memory / MIB, " MiB", at_most=500)
                 continue
@@ -59,7 +67,13 @@ def narrow(keys: int) -> Iterator[Figure]:
         tenth = build(datasets.random_table(16 * keys // 10, 32), small, "--memory", "2GiB").json
         built = build(datasets.random_table(16 * keys, 32), store, "--memory", "2GiB")
     stages = ", ".join(f"{stage['stage']} {stage['seconds']:.1f}" for stage in built.json["stages"])
-    yield Figure("2^24 × 32 B: build's memory", built.memory / MIB, " MiB", at_most=2048, detail=f"{built.seconds:.1f} s: {stages}")
+    yield Figure(
+        "2^24 × 32 B: build's memory",
+        built.memory / MIB,
+        " MiB",
+        at_most=2048,
+        detail=f"{built.seconds:.1f} s: {stages}",
+    )
     ratio = before_the_hint(built.json) / before_the_hint(tenth)
     yield Figure("2^24 × 32 B: stages before the hint / those of a tenth", ratio, "×", at_most=12)
 
@@ -73,9 +87,14 @@ def updates(keys: int) -> Iterator[Figure]:
         assert (built["change"], built["changed"]) == ("layer", keys // 100)
         yield Figure("Wide, 1% changed: download / hint", 100 * built["new_hint_bytes"] / hint, "%", at_most=5)
         detail = f"{built['seconds']:.2f} and {full:.1f} s"
-        yield Figure("Wide, 1% changed: build / full build", 100 * built["seconds"] / full, "%", at_most=15, detail=detail)
+        yield Figure(
+            "Wide, 1% changed: build / full build", 100 * built["seconds"] / full, "%", at_most=15, detail=detail
+        )
         # Each scan is taken against a plain read in its own run, since two runs differ by more than a layer does.
-        after, before = (one["scan_seconds"] / one["read_seconds"] * one["table_bytes"] for one in (inside(store, CORES), inside(base, CORES)))
+        after, before = (
+            one["scan_seconds"] / one["read_seconds"] * one["table_bytes"]
+            for one in (inside(store, CORES), inside(base, CORES))
+        )
         yield Figure("Wide, 1% changed: a query takes longer by", 100 * (after / before - 1), "%", at_most=6)
 
     all_keys = pq.read_table(datasets.random_table(keys, 1024), columns=["key"])["key"]
@@ -88,8 +107,18 @@ def updates(keys: int) -> Iterator[Figure]:
 
         days = [update(keys // 100, day) for day in range(1, 31)]
         detail = f"{days[0]['seconds']:.2f} and {full:.1f} s"
-        yield Figure("Wide, 1% changed: `--changes` / full build", 100 * days[0]["seconds"] / full, "%", at_most=8, detail=detail)
-        bases = [f"day {number} in {day['seconds']:.0f} s" for number, day in enumerate(days, 1) if day["change"] == "base"]
+        yield Figure(
+            "Wide, 1% changed: `--changes` / full build", 100 * days[0]["seconds"] / full, "%", at_most=8, detail=detail
+        )
+        bases = [
+            f"day {number} in {day['seconds']:.0f} s" for number, day in enumerate(days, 1) if day["change"] == "base"
+        ]
         downloads = sum(day["new_hint_bytes"] for day in days) / hint
-        yield Figure("Wide, 30 such days: downloads", downloads, " hints", at_most=2.5, detail=f"new bases: {', '.join(bases) or 'none'}")
+        yield Figure(
+            "Wide, 30 such days: downloads",
+            downloads,
+            " hints",
+            at_most=2.5,
+            detail=f"new bases: {', '.join(bases) or 'none'}",
+        )
         yield Figure("Wide, 10 rows changed: download", update(10, 31)["new_hint_bytes"] / 1e3, " kB", at_most=100)

@@ -30,11 +30,19 @@ PREPARE_IN_A_PAGE = """async (server) => {
 def native(keys: int) -> Iterator[Figure]:
     store = wide_store(keys)
     one = inside(store, 1)
-    yield Figure("Client: own work with a prepared query", (one["aim_seconds"] + one["decode_seconds"]) * 1e3, " ms", at_most=1)
+    yield Figure(
+        "Client: own work with a prepared query", (one["aim_seconds"] + one["decode_seconds"]) * 1e3, " ms", at_most=1
+    )
     alone, together = one["prepare_seconds"], one["prepare_batch_seconds"] / one["batch"]
     for name, time, target in [("one query", alone, 2.5), ("each of 16", together, 0.3)]:
         detail = f"{time * 1e3:.1f} ms"
-        yield Figure(f"Client: preparing {name} / a scan, 1 thread", time / one["scan_seconds"], "×", at_most=target, detail=detail)
+        yield Figure(
+            f"Client: preparing {name} / a scan, 1 thread",
+            time / one["scan_seconds"],
+            "×",
+            at_most=target,
+            detail=detail,
+        )
 
     wanted = datasets.first_rows(datasets.random_table(keys, 1024), BATCH)
     with scratch("cache") as cache, serving(store) as (server, daemon):
@@ -43,11 +51,15 @@ def native(keys: int) -> Iterator[Figure]:
         start = daemon.cpu_seconds()
         run([*load, SINGLES])
         single, start = (daemon.cpu_seconds() - start) / SINGLES, daemon.cpu_seconds()
-        get = run([SOTTO, "get", "--batch", "--hex", *(key.hex() for key in wanted), "--server", server, "--cache", cache])
+        get = run(
+            [SOTTO, "get", "--batch", "--hex", *(key.hex() for key in wanted), "--server", server, "--cache", cache]
+        )
         batch = daemon.cpu_seconds() - start
     assert get.output == b"".join(value + b"\n" for value in wanted.values())
     detail = f"{batch:.1f} s of the daemon's CPU; {get.seconds:.0f} s in all; {get.errors.splitlines()[-1]}"
-    yield Figure("1,024 single lookups / `get --batch`, for the daemon", BATCH * single / batch, "×", at_least=12, detail=detail)
+    yield Figure(
+        "1,024 single lookups / `get --batch`, for the daemon", BATCH * single / batch, "×", at_least=12, detail=detail
+    )
 
 
 def browser(keys: int) -> Iterator[Figure]:
@@ -62,4 +74,10 @@ def browser(keys: int) -> Iterator[Figure]:
         page.goto(origin)
         there = statistics.median(page.evaluate(PREPARE_IN_A_PAGE, server))
     here = inside(store, 1)["prepare_seconds"] * 1e3
-    yield Figure("Browser: preparing a query / native, 1 thread", there / here, "×", at_most=6, detail=f"{there:.0f} and {here:.0f} ms")
+    yield Figure(
+        "Browser: preparing a query / native, 1 thread",
+        there / here,
+        "×",
+        at_most=6,
+        detail=f"{there:.0f} and {here:.0f} ms",
+    )

@@ -68,7 +68,9 @@ class Run:
 
 def run(command: Sequence[Argument], **environment: str) -> Run:
     start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | environment)
+    process = subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | environment
+    )
     watch = Watch(process)
     output, errors = process.communicate()
     if process.returncode != 0:

@@ -33,10 +33,21 @@ def throughput(keys: int) -> Iterator[Figure]:
         with serving(store, "--cache", copies, "--queue", queue) as (server, daemon):
             lone = finish(start_load(server, cache, 1, 100))["p50_ms"]
             detail = f"{lone:.1f} and {bare['scan_seconds'] * 1e3:.1f} ms"
-            yield Figure("Daemon: a lone query / the bare scan", lone / 1e3 / bare["scan_seconds"], "×", at_most=1.15, detail=detail)
-            peak, kernel = finish(start_load(server, cache, 32, 1_500))["queries_per_second"], 32 / bare["batch_of_32_seconds"]
+            yield Figure(
+                "Daemon: a lone query / the bare scan",
+                lone / 1e3 / bare["scan_seconds"],
+                "×",
+                at_most=1.15,
+                detail=detail,
+            )
+            peak, kernel = (
+                finish(start_load(server, cache, 32, 1_500))["queries_per_second"],
+                32 / bare["batch_of_32_seconds"],
+            )
             detail = f"{peak:.0f} and {kernel:.0f} queries a second"
-            yield Figure("Daemon: 32 callers / the kernel's batched rate", 100 * peak / kernel, "%", at_least=80, detail=detail)
+            yield Figure(
+                "Daemon: 32 callers / the kernel's batched rate", 100 * peak / kernel, "%", at_least=80, detail=detail
+            )
 
             load, waits, memory = start_load(server, cache, 10 * queue, 4_000), [], []
             with grpc.insecure_channel(server.removeprefix("http://"), [("grpc.enable_http_proxy", 0)]) as channel:
@@ -50,16 +61,36 @@ def throughput(keys: int) -> Iterator[Figure]:
                     time.sleep(0.1)
             overloaded = finish(load)
         detail = f"{10 * queue} callers, `--queue {queue}`; {overloaded['shed']:,} shed; every answer right"
-        yield Figure("Daemon, 10× overload: throughput / peak", 100 * overloaded["queries_per_second"] / peak, "%", at_least=80, detail=detail)
-        yield Figure("Daemon, 10× overload: slowest health check", max(waits) * 1e3, " ms", at_most=100, detail=f"of {len(waits)}")
+        yield Figure(
+            "Daemon, 10× overload: throughput / peak",
+            100 * overloaded["queries_per_second"] / peak,
+            "%",
+            at_least=80,
+            detail=detail,
+        )
+        yield Figure(
+            "Daemon, 10× overload: slowest health check",
+            max(waits) * 1e3,
+            " ms",
+            at_most=100,
+            detail=f"of {len(waits)}",
+        )
         first, second = max(memory[: len(memory) // 2]), max(memory[len(memory) // 2 :])
-        yield Figure("Daemon, 10× overload: memory, second half / first", second / first, "×", at_most=1.1, detail=f"{second:.0f} MiB")
+        yield Figure(
+            "Daemon, 10× overload: memory, second half / first",
+            second / first,
+            "×",
+            at_most=1.1,
+            detail=f"{second:.0f} MiB",
+        )
 
         start = time.perf_counter()
         with serving(store, "--cache", copies):
             ready = time.perf_counter() - start
     detail = f"{ready * 1e3:.0f} and {bare['hash_seconds'] * 1e3:.0f} ms"
-    yield Figure("Daemon: restart from its cache / hashing that", ready / bare["hash_seconds"], "×", at_most=1.5, detail=detail)
+    yield Figure(
+        "Daemon: restart from its cache / hashing that", ready / bare["hash_seconds"], "×", at_most=1.5, detail=detail
+    )
 
 
 def swaps(keys: int) -> Iterator[Figure]:
@@ -75,7 +106,11 @@ def swaps(keys: int) -> Iterator[Figure]:
             assert load.poll() is None, "a query failed"
             load.kill()
             load.wait()
-    (memory, files), (first_memory, first_files) = (map(max, zip(*part, strict=True)) for part in (held_now[-25:], held_now[:25]))
+    (memory, files), (first_memory, first_files) = (
+        map(max, zip(*part, strict=True)) for part in (held_now[-25:], held_now[:25])
+    )
     detail = f"no query failed; {memory:.0f} MiB"
-    yield Figure("Daemon, 100 swaps under load: memory, last 25 / first", memory / first_memory, "×", at_most=1.1, detail=detail)
+    yield Figure(
+        "Daemon, 100 swaps under load: memory, last 25 / first", memory / first_memory, "×", at_most=1.1, detail=detail
+    )
     yield Figure("Daemon, 100 swaps under load: more open files", files - first_files, at_most=0)

@@ -55,7 +55,9 @@ def show(command: str) -> list[str]:
 def demo(sotto: list[str], folder: Path) -> None:
     write_codes(folder / "codes.parquet")
     subprocess.run(
-        [*sotto, *show("build codes.parquet --key code --value description --to ./store --ray local")], cwd=folder, check=True
+        [*sotto, *show("build codes.parquet --key code --value description --to ./store --ray local")],
+        cwd=folder,
+        check=True,
     )
 
     serve = [*sotto, *show("serve ./store --listen 127.0.0.1:0")]

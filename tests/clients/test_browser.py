@@ -75,7 +75,10 @@ def test_the_shared_vectors(sotto, vectors, page, origin):
 
 def test_the_hint_is_stored_and_updated_by_layers(sotto, page, origin):
     base = sotto.build(sotto.write(k=range(20_000), v=["old"] * 20_000))
-    with site(sotto.folder / "store/public") as cdn, sotto.serve("store", "--allow-origin", "*", "--hints-url", cdn, "--keep", 1) as server:
+    with (
+        site(sotto.folder / "store/public") as cdn,
+        sotto.serve("store", "--allow-origin", "*", "--hints-url", cdn, "--keep", 1) as server,
+    ):
         connect(page, origin, server)
         assert page.evaluate("client.get(7).then(hex)") == b"old".hex() and downloaded(page) == base["hint_bytes"]
         connect(page, origin, server, refresh="manual")
@@ -94,12 +97,17 @@ def test_a_page_of_another_origin_is_kept_out(sotto, vectors, page, origin):
 
 
 def test_the_demo_page_looks_codes_up(sotto, page):
-    with subprocess.Popen([sys.executable, ROOT / "examples/web_demo.py", *sotto.command], stdout=subprocess.PIPE, text=True) as demo:
+    with subprocess.Popen(
+        [sys.executable, ROOT / "examples/web_demo.py", *sotto.command], stdout=subprocess.PIPE, text=True
+    ) as demo:
         try:
             page.goto(next(line for line in demo.stdout if line.startswith("open ")).split()[1])
             expect(page.locator("#hint")).to_contain_text("downloaded once", timeout=60_000)
             pictures = set()
-            for code, value in [("X00.00", "There is no such code."), ("e11.9", "Type 2 diabetes mellitus without complications")]:
+            for code, value in [
+                ("X00.00", "There is no such code."),
+                ("e11.9", "Type 2 diabetes mellitus without complications"),
+            ]:
                 page.fill("#key", code)
                 page.click("#go")
                 expect(page.locator("#value")).to_have_text(value)

@@ -50,9 +50,14 @@ def test_the_shared_vectors(api, sotto, vectors):
 
 
 def test_values_nulls_and_misses(api, server):
-    with api.Client(server) as client:
+    with api.Client(f"{server}/") as client:
         keys, values = ["a", b"null", "none", "empty", "é"], [b"text", None, None, b"", b"\xff"]
-        assert client.get_many(iter(keys)) == client.get_many(keys, batch=True) == [client.get(key) for key in keys] == values
+        assert (
+            client.get_many(iter(keys))
+            == client.get_many(keys, batch=True)
+            == [client.get(key) for key in keys]
+            == values
+        )
         assert [key in client for key in keys] == [True, True, False, True, True] and client.get_many([]) == []
         assert client.lookup("null") == api.Lookup(True, None, 1) and client.prepare(20) >= 20
         assert pickle.loads(pickle.dumps(client)).get("a") == b"text"
@@ -112,7 +117,11 @@ def test_ctrl_c_ends_a_lookup(packaged, server):
         with stopped(server):
             threading.Timer(0.5, process.send_signal, [signal.SIGINT]).start()
             error = process.communicate(b"\n", timeout=60)[1]
-    assert b"KeyboardInterrupt" in error and b"client.get" not in error.split(b"KeyboardInterrupt")[1] and b"in get" in error
+    assert (
+        b"KeyboardInterrupt" in error
+        and b"client.get" not in error.split(b"KeyboardInterrupt")[1]
+        and b"in get" in error
+    )
 
 
 def test_a_child_of_a_fork_has_its_own_queries(packaged, server):

@@ -50,13 +50,18 @@ def test_build_raises_the_commands_errors(api, sotto):
 
 def test_build_has_every_flag(api, sotto):
     flags = set(re.findall(r"^ +--([a-z-]+)", sotto.run("build", "--help").stdout.decode(), re.MULTILINE))
-    assert {name.replace("_", "-") for name in inspect.signature(api.build).parameters} - {"source", "progress"} == flags - {"json"}
+    assert {name.replace("_", "-") for name in inspect.signature(api.build).parameters} - {
+        "source",
+        "progress",
+    } == flags - {"json"}
 
 
 def test_ctrl_c_ends_a_build_that_can_then_go_on(packaged):
     source = packaged.write(k=range(70_000), v=random_values(70_000, 1_000))
     script = f"import sotto; sotto.build({source!r}, key='k', to='store', threads=1)"
-    build = subprocess.Popen([sys.executable, "-c", script], cwd=packaged.folder, env=packaged.env, stderr=subprocess.PIPE)
+    build = subprocess.Popen(
+        [sys.executable, "-c", script], cwd=packaged.folder, env=packaged.env, stderr=subprocess.PIPE
+    )
     eventually(lambda: list((packaged.folder / "store").glob("private/work/*/done/shard-0")))
     build.send_signal(signal.SIGINT)
     assert b"KeyboardInterrupt" in build.communicate()[1]
@@ -83,7 +88,9 @@ def test_the_packages_install_and_work_outside_the_checkout(tmp_path, binary):
     pip("wheel", "--wheel-dir", "wheels", f"git+file://{repository}", repository / "client/python")
     wheels = sorted((tmp_path / "wheels").iterdir())
     for wheel in wheels:
-        assert "abi3" in wheel.name and {"py.typed", "_native.pyi"} <= {n.split("/")[-1] for n in zipfile.ZipFile(wheel).namelist()}
+        assert "abi3" in wheel.name and {"py.typed", "_native.pyi"} <= {
+            n.split("/")[-1] for n in zipfile.ZipFile(wheel).namelist()
+        }
     pip("install", *wheels)
     shutil.rmtree(repository)
 
@@ -91,7 +98,9 @@ def test_the_packages_install_and_work_outside_the_checkout(tmp_path, binary):
     source = installed.write(k=["a"], v=["1"])
     assert 'pip install ".[ray]"' in installed.refuses(source, "--ray", "local")
     (tmp_path / "delta/_delta_log").mkdir(parents=True)
-    assert 'deleted rows back\n  help: install Sotto with that extra: pip install ".[delta]"' in installed.refuses("delta")
+    assert 'deleted rows back\n  help: install Sotto with that extra: pip install ".[delta]"' in installed.refuses(
+        "delta"
+    )
     installed.build(source)
     with installed.serve() as server:
         script = f"import sotto_client; assert sotto_client.Client({server!r}).get('a') == b'1'"

@@ -63,7 +63,9 @@ def test_hints_come_from_a_static_server(table):
             assert "downloaded" in table.run("get", "a", "--server", server).stderr
             flip_a_bit(next((table.folder / "store/public/hints").iterdir()))
             assert table.run("get", "a", "--server", server).stderr == ""
-            assert f"the hint from {url}" in table.fails("get", "a", "--server", server, "--cache", "new", "--timeout", 1)
+            assert f"the hint from {url}" in table.fails(
+                "get", "a", "--server", server, "--cache", "new", "--timeout", 1
+            )
             wrong = ["--cache", "new", "--hints", f"{url}/wrong", "--timeout", 1]
             assert "404" in table.fails("get", "a", "--server", server, *wrong)
         cdn.shutdown()

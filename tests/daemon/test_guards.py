@@ -41,7 +41,10 @@ def test_a_generated_client_gets_hints_answers_and_typed_refusals(sotto, protoco
         signed = raw.digest + len(query).to_bytes(8, "little") + query + answer.body
         assert not any(answer.body) and answer.digest == blake3(signed, derive_key_context="sotto answer v1").digest()
         assert refusal(lambda: raw.stub.Query(raw.request(queries=[b"short"]))) == ("INVALID_ARGUMENT", "malformed")
-        assert refusal(lambda: raw.stub.Query(raw.request(manifest_digest=bytes(32)))) == ("FAILED_PRECONDITION", "unknown-version")
+        assert refusal(lambda: raw.stub.Query(raw.request(manifest_digest=bytes(32)))) == (
+            "FAILED_PRECONDITION",
+            "unknown-version",
+        )
         assert refusal(lambda: raw.stub.Query(raw.request(queries=[bytes(17 << 20)])))[0] == "OUT_OF_RANGE"
 
 
@@ -49,7 +52,9 @@ def test_grpcurl_finds_the_services(sotto, store):
     with sotto.serve(store, "--log-format", "json") as server:
 
         def grpcurl(*arguments):
-            return subprocess.check_output([tool("grpcurl"), "-plaintext", server.address, *arguments], env=sotto.env, text=True)
+            return subprocess.check_output(
+                [tool("grpcurl"), "-plaintext", server.address, *arguments], env=sotto.env, text=True
+            )
 
         assert {"sotto.v1.Lookup", "grpc.health.v1.Health"} <= set(grpcurl("list").split())
         assert json.loads(grpcurl("grpc.health.v1.Health/Check")) == {"status": "SERVING"}
@@ -113,7 +118,9 @@ def test_silent_and_slow_peers_are_closed_and_connections_limited(sotto, protoco
 def test_a_message_that_never_ends_gives_up_its_place(sotto, protocol, store):
     with serving(sotto, protocol, store, "--queue", 1, "--timeout", "2s") as (server, raw):
         slow = connect(server)
-        slow.sendall(b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\ncontent-type: application/grpc-web\r\ncontent-length: 999\r\n\r\n\0")
+        slow.sendall(
+            b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\ncontent-type: application/grpc-web\r\ncontent-length: 999\r\n\r\n\0"
+        )
         eventually(lambda: server.metric("calls") == 1)
         assert refusal(lambda: raw.stub.Query(raw.request())) == ("RESOURCE_EXHAUSTED", "overloaded")
         assert b"grpc-status: 4" in slow.recv(4096) and raw.stub.Query(raw.request())
@@ -140,7 +147,10 @@ def test_a_stalled_download_holds_up_no_query_and_loses_its_turn(sotto, protocol
 
 
 def test_sigterm_reports_then_finishes_then_exits(sotto, protocol, store):
-    with serving(sotto, protocol, store, "--drain-delay", "300ms", "--shutdown-timeout", "10m") as (server, raw), connect(server):
+    with (
+        serving(sotto, protocol, store, "--drain-delay", "300ms", "--shutdown-timeout", "10m") as (server, raw),
+        connect(server),
+    ):
         running = [raw.stub.Query.future(raw.request(32)) for _ in range(6)]
         eventually(lambda: server.metric("calls") == 6)
         server.process.send_signal(signal.SIGTERM)
@@ -150,24 +160,37 @@ def test_sigterm_reports_then_finishes_then_exits(sotto, protocol, store):
 
 def test_sigterm_ends_by_its_deadline(sotto, protocol, store):
     with sotto.serve(store, "--timeout", "10m", "--shutdown-timeout", "200ms") as server, connect(server) as stuck:
-        stuck.sendall(b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\ncontent-type: application/grpc-web\r\ncontent-length: 9\r\n\r\n")
+        stuck.sendall(
+            b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\ncontent-type: application/grpc-web\r\ncontent-length: 9\r\n\r\n"
+        )
         eventually(lambda: server.metric("calls") == 1)
         server.process.terminate()
         assert server.process.wait(60) == 0
 
 
 def test_tokens_are_required_and_can_be_revoked(sotto, protocol, store):
-    for name, text in [("tokens", "\ufeff# apps\r\nfirst-secret\r\n\r\nsecond-secret"), ("own", "second-secret\n"), ("none", "")]:
+    for name, text in [
+        ("tokens", "\ufeff# apps\r\nfirst-secret\r\n\r\nsecond-secret"),
+        ("own", "second-secret\n"),
+        ("none", ""),
+    ]:
         (sotto.folder / name).write_text(text)
     assert "holds no token" in sotto.fails("serve", store, "--token-file", "none")
     with sotto.serve(store, "--token-file", "tokens") as server:
         raw = Raw(protocol, server)
         assert raw.is_serving() and refusal(raw.manifest) == ("UNAUTHENTICATED", "unauthenticated")
         raw.manifest(metadata=[("authorization", "Bearer first-secret")])
-        assert {refusal(call)[0] for call in [lambda: next(raw.hint()), lambda: raw.stub.Query(raw.request())]} == {"UNAUTHENTICATED"}
+        assert {refusal(call)[0] for call in [lambda: next(raw.hint()), lambda: raw.stub.Query(raw.request())]} == {
+            "UNAUTHENTICATED"
+        }
         assert sotto.get(server, 1, env={"SOTTO_TOKEN_FILE": "own"})[0]["found"]
         (sotto.folder / "tokens").write_text("first-secret")
-        eventually(lambda: "know this token" in sotto.run("get", 1, "--server", server, "--token-file", "own", status=(0, 2)).stderr)
+        eventually(
+            lambda: (
+                "know this token"
+                in sotto.run("get", 1, "--server", server, "--token-file", "own", status=(0, 2)).stderr
+            )
+        )
     assert "secret" not in server.log.read_text()
 
 
@@ -175,11 +198,17 @@ def certify(folder, name, issuer=None):
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
     subject, day = x509.Name.from_rfc4514_string(f"CN={name}"), datetime.timedelta(days=1)
     signer, signer_name = issuer or (key, subject)
-    builder = x509.CertificateBuilder(signer_name, subject, key.public_key(), x509.random_serial_number(), now - day, now + day)
+    builder = x509.CertificateBuilder(
+        signer_name, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
+    )
     purpose = x509.SubjectAlternativeName([x509.DNSName("localhost")]) if issuer else x509.BasicConstraints(True, None)
     pem = serialization.Encoding.PEM
-    (folder / f"{name}.crt").write_bytes(builder.add_extension(purpose, not issuer).sign(signer, hashes.SHA256()).public_bytes(pem))
-    (folder / f"{name}.key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    (folder / f"{name}.crt").write_bytes(
+        builder.add_extension(purpose, not issuer).sign(signer, hashes.SHA256()).public_bytes(pem)
+    )
+    (folder / f"{name}.key").write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
     return key, subject
 
 
@@ -202,8 +231,14 @@ def test_tls_with_client_certificates_reaches_a_front_and_its_part(sotto, store)
     ):
         silent = connect(front)
         assert sotto.get(secure(front), 1, "--tls-ca", "ca.crt", *own("client"))[0]["found"]
-        for flags in [["--tls-ca", "ca.crt"], ["--tls-ca", "ca.crt", *own("stranger")], ["--tls-ca", "other.crt", *own("client")]]:
+        for flags in [
+            ["--tls-ca", "ca.crt"],
+            ["--tls-ca", "ca.crt", *own("stranger")],
+            ["--tls-ca", "other.crt", *own("client")],
+        ]:
             sotto.fails("get", 1, "--server", secure(front), *flags)
         assert "must start with https://" in sotto.fails("get", 1, "--server", front, "--tls-ca", "ca.crt")
         assert is_closed(silent)
-    assert "can't use the TLS files" in sotto.fails("serve", store, "--tls-cert", "server.crt", "--tls-key", "client.key", "--listen", "127.0.0.1:0")
+    assert "can't use the TLS files" in sotto.fails(
+        "serve", store, "--tls-cert", "server.crt", "--tls-key", "client.key", "--listen", "127.0.0.1:0"
+    )

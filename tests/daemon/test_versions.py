@@ -37,7 +37,9 @@ def test_versions_come_fail_and_roll_back_under_load(sotto):
         for name in sotto.objects():
             (sotto.folder / "store" / name).write_bytes(b"")
         shutil.rmtree(sotto.folder / "store")
-        eventually(lambda: server.metric("query_seconds_count") > answered + 50 and server.metric('store_trouble{table=""}'))
+        eventually(
+            lambda: server.metric("query_seconds_count") > answered + 50 and server.metric('store_trouble{table=""}')
+        )
         assert load.poll() is None, load.stderr.read()
         load.kill()
         load.wait()
@@ -64,11 +66,17 @@ def test_parts_answer_together_or_not_at_all(sotto):
     values[:900] = random_values(900, 1_000, seed=2)
     assert sotto.build(sotto.write(k=range(900), v=values[:900]), "--changes")["layers"] == 2
     with contextlib.ExitStack() as stack:
-        parts = [stack.enter_context(sotto.serve("--table", "t=store", "--part", f"{n}/2", "--cache", "copies")) for n in (2, 1)]
+        parts = [
+            stack.enter_context(sotto.serve("--table", "t=store", "--part", f"{n}/2", "--cache", "copies"))
+            for n in (2, 1)
+        ]
         front = stack.enter_context(sotto.serve("--parts", ",".join(parts)))
         keys = range(0, len(values), 2_501)
         for flags in [[], ["--batch", "--table", "t"]]:
-            assert [line.get("value") for line in sotto.get(front, *keys, -1, *flags)] == [*(values[key] for key in keys), None]
+            assert [line.get("value") for line in sotto.get(front, *keys, -1, *flags)] == [
+                *(values[key] for key in keys),
+                None,
+            ]
         assert len({part.metric("batch_queries_sum") for part in parts}) == 1
         table = json.loads(sotto.run("versions", "store", "--json").stdout)[-1]["table_bytes"]
         assert sum(sotto.files("copies/table-t.part-2").values()) < table
@@ -86,7 +94,9 @@ def test_parts_answer_together_or_not_at_all(sotto):
         eventually(lambda: front.metric("ready") == 0)
 
 
-@pytest.mark.parametrize("flags", [["--part", "0/2"], ["--part", "3/2"], ["--keep", 0], ["--keep-for", "soon"], ["--device", "cuda"]])
+@pytest.mark.parametrize(
+    "flags", [["--part", "0/2"], ["--part", "3/2"], ["--keep", 0], ["--keep-for", "soon"], ["--device", "cuda"]]
+)
 def test_bad_settings_are_named(sotto, flags):
     assert flags[0] in sotto.fails("serve", "store", *flags, env={"CUDA_VISIBLE_DEVICES": ""})
 

@@ -30,19 +30,34 @@ def objects(name):
 
 
 def test_the_compose_file_is_valid_and_its_flags_exist(accepts):
-    resolved = [tool("docker-compose"), "-f", INFRA / "compose.yaml", "--profile", "build", "config", "--format", "json"]
+    resolved = [
+        tool("docker-compose"),
+        "-f",
+        INFRA / "compose.yaml",
+        "--profile",
+        "build",
+        "config",
+        "--format",
+        "json",
+    ]
     services = json.loads(subprocess.check_output(resolved))["services"]
     accepts(*services["daemon"]["command"])
     accepts(*services["build"]["entrypoint"][1:])
-    assert set(re.findall(r"\$\{(\w+)}", (INFRA / "cdn/sotto.conf.template").read_text())) == set(services["cdn"]["environment"])
+    assert set(re.findall(r"\$\{(\w+)}", (INFRA / "cdn/sotto.conf.template").read_text())) == set(
+        services["cdn"]["environment"]
+    )
 
 
 def test_the_images_variables_are_flags(sotto):
     text = (INFRA / "Dockerfile").read_text()
-    instructions = {line.split()[0] for line in text.replace("\\\n", "").splitlines() if line and not line.startswith("#")}
+    instructions = {
+        line.split()[0] for line in text.replace("\\\n", "").splitlines() if line and not line.startswith("#")
+    }
     assert instructions <= {"FROM", "WORKDIR", "COPY", "RUN", "USER", "ENV", "EXPOSE", "ENTRYPOINT", "CMD"}
     assert set(re.findall(r"--from=(\w+)", text)) <= set(re.findall(r" AS (\w+)", text))
-    assert set(re.findall(r"SOTTO_\w+", text)) <= set(re.findall(r"SOTTO_\w+", sotto.run("serve", "--help").stdout.decode()))
+    assert set(re.findall(r"SOTTO_\w+", text)) <= set(
+        re.findall(r"SOTTO_\w+", sotto.run("serve", "--help").stdout.decode())
+    )
 
 
 def test_the_daemons_manifest_fits_the_daemon(sotto, accepts):
@@ -66,7 +81,9 @@ def test_every_alert_is_valid_uses_real_metrics_and_is_in_the_runbook(sotto):
     file = INFRA / "prometheus/alerts.yaml"
     (sotto.folder / "prometheus.yml").write_text(f"rule_files: [{file}]")
     port = free_port()
-    with subprocess.Popen([tool("prometheus"), f"--web.listen-address=127.0.0.1:{port}"], cwd=sotto.folder) as prometheus:
+    with subprocess.Popen(
+        [tool("prometheus"), f"--web.listen-address=127.0.0.1:{port}"], cwd=sotto.folder
+    ) as prometheus:
         try:
             eventually(lambda: prometheus.poll() or ((reply := fetch(port, "/-/ready")) and reply.status == 200))
             assert b"SottoDown" in fetch(port, "/api/v1/rules").body
@@ -75,7 +92,11 @@ def test_every_alert_is_valid_uses_real_metrics_and_is_in_the_runbook(sotto):
     sotto.build(sotto.write(k=["a"], v=["1"]))
     with sotto.serve() as server:
         sotto.fails("get", "a", "--server", server, "--table", "other")
-        real = set(re.findall(r"^sotto_\w+", fetch(int(server.watch.rsplit(":", 1)[1]), "/metrics").body.decode(), re.MULTILINE))
+        real = set(
+            re.findall(
+                r"^sotto_\w+", fetch(int(server.watch.rsplit(":", 1)[1]), "/metrics").body.decode(), re.MULTILINE
+            )
+        )
     runbook = (ROOT / "docs/operating.md").read_text()
     for rule in yaml.safe_load(file.read_text())["groups"][0]["rules"]:
         assert set(re.findall(r"sotto_\w+", rule["expr"])) <= real and rule["alert"] in runbook
@@ -93,4 +114,6 @@ def test_the_manuals_commands_and_links_exist(page, accepts):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists()
-        assert not anchor or anchor in {h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)}
+        assert not anchor or anchor in {
+            h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+        }

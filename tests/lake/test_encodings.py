@@ -31,11 +31,15 @@ def same(found, expected, kind):
         return found is expected
     if pa.types.is_map(kind):
         keys = [key if isinstance(key, str) else json.dumps(key) for key, _ in expected]
-        return list(found) == keys and all(same(found[k], v, kind.item_type) for k, (_, v) in zip(keys, expected, strict=True))
+        return list(found) == keys and all(
+            same(found[k], v, kind.item_type) for k, (_, v) in zip(keys, expected, strict=True)
+        )
     if pa.types.is_struct(kind):
         return list(found) == list(expected) and all(same(found[f.name], expected[f.name], f.type) for f in kind)
     if pa.types.is_list(kind):
-        return len(found) == len(expected) and all(same(a, b, kind.value_type) for a, b in zip(found, expected, strict=True))
+        return len(found) == len(expected) and all(
+            same(a, b, kind.value_type) for a, b in zip(found, expected, strict=True)
+        )
     if pa.types.is_floating(kind):
         return found == "NaN" if math.isnan(expected) else kind.to_pandas_dtype()(float(found)) == expected
     if isinstance(expected, datetime.datetime):
@@ -57,10 +61,22 @@ def test_every_value_reads_right(binary, name):
 
 
 def test_sparks_int96_reads_right(binary):
-    found = [row["a"] and int(np.datetime64(row["a"], "us").astype(int)) for row in read(FOLDER / "int96_from_spark.parquet")]
-    assert found == [1704141296123456, 1704070800000000, 253402225200000000, 1735599600000000, None, 9089380393200000000]
+    found = [
+        row["a"] and int(np.datetime64(row["a"], "us").astype(int)) for row in read(FOLDER / "int96_from_spark.parquet")
+    ]
+    assert found == [
+        1704141296123456,
+        1704070800000000,
+        253402225200000000,
+        1735599600000000,
+        None,
+        9089380393200000000,
+    ]
 
 
 def test_checksums_and_encryption_are_refused(sotto):
-    assert "checksum" in sotto.refuses(FOLDER / "datapage_v1-corrupt-checksum.parquet", key="a").split("Parquet:")[1].lower()
+    assert (
+        "checksum"
+        in sotto.refuses(FOLDER / "datapage_v1-corrupt-checksum.parquet", key="a").split("Parquet:")[1].lower()
+    )
     assert "is encrypted" in sotto.refuses(FOLDER / "uniform_encryption.parquet.encrypted")

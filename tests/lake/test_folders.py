@@ -47,7 +47,9 @@ def test_a_prefix_on_s3_reads_as_a_folder_does(sotto, minio, bucket):
     sotto.build(f"s3://{bucket}/{root}")
     assert list(map(json.loads, sotto.values("a", "b"))) == EXPECTED
     assert sotto.build(f"s3://{bucket}/{root}/*/*/*.parquet", to="glob")["keys"] == 1
-    assert sotto.build(f"s3://{bucket}/{root}/agent=__HIVE_DEFAULT_PARTITION__/city=a+b/000000_0", to="one")["keys"] == 1
+    assert (
+        sotto.build(f"s3://{bucket}/{root}/agent=__HIVE_DEFAULT_PARTITION__/city=a+b/000000_0", to="one")["keys"] == 1
+    )
     assert "holds no data files" in sotto.refuses(f"s3://{bucket}/typo", to="other")
 
 
@@ -99,7 +101,11 @@ def test_order_by_decides_first_and_last(sotto, earlier, later):
 def test_a_file_that_changes_fails_the_build(sotto, change):
     source = sotto.folder / sotto.write(k=range(40_000), v=random_values(40_000, 600))
     build = sotto.start("build", source.name, "--key", "k", "--to", "store", "--threads", 1)
-    eventually(lambda: list((sotto.folder / "store").glob("private/work/*/" + ("seed" if change == "rewrite" else "scratch/*/bucket*"))))
+    eventually(
+        lambda: list(
+            (sotto.folder / "store").glob("private/work/*/" + ("seed" if change == "rewrite" else "scratch/*/bucket*"))
+        )
+    )
     before = source.stat()
     if change == "delete":
         source.unlink()
@@ -118,14 +124,19 @@ def test_a_delta_table_is_read_at_one_snapshot(sotto, packaged, minio, bucket):
     table = sotto.folder / "delta"
     write_deltalake(table, pa.table({"k": ["a", "b", "c"], "v": ["1", "2", "3"], "n": [1, 1, 2]}), partition_by="n")
     DeltaTable(table).delete("k = 'b'")
-    write_deltalake(table, pa.table({"k": ["d"], "v": ["4"], "n": [3], "New Column": [True]}), mode="append", schema_mode="merge")
+    write_deltalake(
+        table, pa.table({"k": ["d"], "v": ["4"], "n": [3], "New Column": [True]}), mode="append", schema_mode="merge"
+    )
     assert packaged.build("delta")["snapshot"] == "2"
     a, b, d = sotto.values("a", "b", "d")
     assert (json.loads(a), b, json.loads(d)["New Column"]) == ({"v": "1", "n": 1, "New Column": None}, False, True)
     assert json.loads(sotto.run("versions", "store", "--json").stdout)[0]["snapshot"] == "2"
 
     minio.upload(table, bucket, "delta")
-    assert packaged.build(f"s3://{bucket}/delta", "--snapshot", 0, "--value", "v", to=f"s3://{bucket}/old")["snapshot"] == "0"
+    assert (
+        packaged.build(f"s3://{bucket}/delta", "--snapshot", 0, "--value", "v", to=f"s3://{bucket}/old")["snapshot"]
+        == "0"
+    )
     assert sotto.values("b", "d", store=f"s3://{bucket}/old") == ["2", False]
     assert "can't read" in packaged.refuses("delta", "--snapshot", 9, to="other")
     assert "would bring deleted rows back" in sotto.refuses("delta", to="other")

@@ -33,7 +33,11 @@ def test_another_configuration_needs_reconfigure(sotto):
     assert not sotto.build(sotto.write(W=[2], k=["a"], v=["1"]))["published"]
     for columns, flags, expected in [
         ({"k": ["a"], "v": ["1"], "w": [2], "ssn": ["x"]}, [], 'would be "v", "w", "ssn" as json'),
-        ({"k": [1], "v": ["1"], "w": [2]}, [], 'the key was "k" (string) in the format exact, and would be "k" (integer)'),
+        (
+            {"k": [1], "v": ["1"], "w": [2]},
+            [],
+            'the key was "k" (string) in the format exact, and would be "k" (integer)',
+        ),
         ({"k": ["a"], "v": ["1"], "w": [2]}, ["--key-format", "lowercase", "--full"], "in the format lowercase"),
     ]:
         message = sotto.refuses(sotto.write(**columns), *flags)
@@ -60,15 +64,23 @@ def test_updates_say_what_they_did_and_why(sotto):
     planned = sotto.build(changed, "--dry-run")
     assert "a layer of 2 new, 1 changed and 1 deleted keys" in say(changed)
     listed = json.loads(sotto.run("versions", "store", "--json").stdout)[-1]
-    assert all(planned[name] == listed[name] for name in ["version", "keys", "hint_bytes", "new_hint_bytes", "table_bytes"])
+    assert all(
+        planned[name] == listed[name] for name in ["version", "keys", "hint_bytes", "new_hint_bytes", "table_bytes"]
+    )
 
     (sotto.folder / "changes.csv").write_text("k,gone\n5,true\n999999,true\n")
     assert "give the changes the table's columns" in sotto.refuses("changes.csv", "--changes", "--deleted", "gone")
-    assert "a layer of 0 new, 0 changed and 1 deleted" in say(sotto.write(k=[5, 999_999], gone=[1, 1]), "--changes", "--deleted", "gone")
-    assert 'holds "D", not true or false' in sotto.refuses(sotto.write(k=[6], v=["x"], op=["D"]), "--changes", "--deleted", "op")
+    assert "a layer of 0 new, 0 changed and 1 deleted" in say(
+        sotto.write(k=[5, 999_999], gone=[1, 1]), "--changes", "--deleted", "gone"
+    )
+    assert 'holds "D", not true or false' in sotto.refuses(
+        sotto.write(k=[6], v=["x"], op=["D"]), "--changes", "--deleted", "op"
+    )
     assert "deletes nothing" in sotto.refuses(sotto.write(k=[6], gone=[False]), "--changes", "--deleted", "gone")
     assert sotto.values(0, 1, 5, 6, 3_001) == [False, "new", False, "v6", "v3001"]
-    assert "passed a quarter of the base" in say(sotto.write(k=range(10, 3_000), v=random_values(2_990, 200)), "--changes")
+    assert "passed a quarter of the base" in say(
+        sotto.write(k=range(10, 3_000), v=random_values(2_990, 200)), "--changes"
+    )
     assert sotto.values(0, 1, 5, 6, 3_001) == [False, "new", False, "v6", "v3001"]
     assert "not --layout frodo" in say(table(sotto, 3_000), "--layout", "frodo")
     assert "needs a version to change" in sotto.refuses("data.parquet", "--changes", to="new")
@@ -101,7 +113,9 @@ def test_a_full_disk_leaves_the_last_version_whole(sotto, limit):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
 
     sotto.build(table(sotto, 20_000, "old"))
-    build = sotto.start("build", table(sotto, 20_000, "new"), "--key", "k", "--to", "store", "--full", preexec_fn=fill_disk)
+    build = sotto.start(
+        "build", table(sotto, 20_000, "new"), "--key", "k", "--to", "store", "--full", preexec_fn=fill_disk
+    )
     assert b"error: can't write" in build.communicate()[1] and build.returncode == 2
     assert sotto.values(7) == ["old7"] and not any(name.startswith("private/work") for name in sotto.files())
     assert sotto.build("data.parquet")["version"] == 2 and sotto.values(7) == ["new7"]
@@ -111,7 +125,10 @@ def test_objects_are_synced_before_the_manifest(sotto):
     sotto.command = [tool("strace"), "-f", "-y", "-o", "trace", "-e", "trace=fsync,fdatasync", *sotto.command]
     sotto.build(table(sotto, 10))
     trace = (sotto.folder / "trace").read_text()
-    places = [trace.index(f"store/{path}") for path in ["private/shards/", "public/hints/", "public/versions/", "public/latest"]]
+    places = [
+        trace.index(f"store/{path}")
+        for path in ["private/shards/", "public/hints/", "public/versions/", "public/latest"]
+    ]
     assert places == sorted(places)
 
 
@@ -129,7 +146,9 @@ def test_a_damaged_newest_version_can_be_mended(sotto):
 
 def test_only_trusted_versions_are_served_or_used(sotto):
     old, new = (sotto.run("keygen", name).stdout.decode().strip() for name in ["old.key", "new.key"])
-    assert (sotto.folder / "old.key").stat().st_mode & 0o077 == 0 and "never overwritten" in sotto.fails("keygen", "old.key")
+    assert (sotto.folder / "old.key").stat().st_mode & 0o077 == 0 and "never overwritten" in sotto.fails(
+        "keygen", "old.key"
+    )
     derived = subprocess.check_output([tool("openssl"), "pkey", "-in", sotto.folder / "old.key", "-pubout"])
     assert derived == (sotto.folder / "old.key.pub").read_bytes()
 
@@ -139,7 +158,9 @@ def test_only_trusted_versions_are_served_or_used(sotto):
     assert "--sign-key" in sotto.fails("rollback", "store", 1)
     with sotto.serve("store", "--trust-key", "old.key.pub", "--trust-key", new) as server:
         assert sotto.get(server, 1, "--trust-key", old)[0]["value"] == "one1"
-        assert f"signed by the key {old}, which is not trusted" in sotto.fails("get", 1, "--server", server, "--trust-key", new)
+        assert f"signed by the key {old}, which is not trusted" in sotto.fails(
+            "get", 1, "--server", server, "--trust-key", new
+        )
         assert "give its .pub file" in sotto.fails("get", 1, "--server", server, "--trust-key", "old.key")
 
         sotto.build("data.parquet", "--reconfigure")

@@ -9,8 +9,15 @@ from support.servers import SECRET, USER, Proxy, fetch, nginx
 
 
 def open_public(minio, bucket):
-    statement = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{bucket}/store/public/*"}
-    minio.client.put_bucket_policy(Bucket=bucket, Policy=json.dumps({"Version": "2012-10-17", "Statement": [statement]}))
+    statement = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:GetObject",
+        "Resource": f"arn:aws:s3:::{bucket}/store/public/*",
+    }
+    minio.client.put_bucket_policy(
+        Bucket=bucket, Policy=json.dumps({"Version": "2012-10-17", "Statement": [statement]})
+    )
 
 
 def test_from_parquet_on_s3_through_ray_and_a_cdn_to_a_lookup(sotto, packaged, minio, bucket):
@@ -44,7 +51,11 @@ def test_a_bad_link_costs_time_and_nothing_else(sotto, minio, bucket):
     sotto.build(sotto.write("lake/data.parquet", k=range(len(values)), v=values), "--seed", SEED)
     minio.upload(sotto.folder / "lake", bucket, "lake")
     tries, met = collections.Counter(), set()
-    faults = {"GET": itertools.cycle(["cut", 503, "lose", "cut"]), "PUT": itertools.cycle([503, "lose", 409]), "POST": itertools.repeat("lose")}
+    faults = {
+        "GET": itertools.cycle(["cut", 503, "lose", "cut"]),
+        "PUT": itertools.cycle([503, "lose", 409]),
+        "POST": itertools.repeat("lose"),
+    }
 
     def fault(method, path):
         name = path.split("?")[0]
@@ -54,7 +65,11 @@ def test_a_bad_link_costs_time_and_nothing_else(sotto, minio, bucket):
         elif method == "GET" and "/shards/" in path and tries[method, name] < 3:
             kind = ["stall", "slow"][tries[method, name] - 1]
         else:
-            kind = next(faults[method]) if method in faults and "list-type" not in path and tries[method, name] in (1, 4) else None
+            kind = (
+                next(faults[method])
+                if method in faults and "list-type" not in path and tries[method, name] in (1, 4)
+                else None
+            )
         met.add(kind)
         return kind
 
@@ -74,8 +89,20 @@ def test_a_bad_link_costs_time_and_nothing_else(sotto, minio, bucket):
 def test_few_requests_and_no_unused_columns(sotto, minio, bucket):
     for part in range(40):
         count = 20 if part % 2 else 400
-        sotto.write(f"small/{part}.parquet", {"row_group_size": 150}, k=range(1000 * part, 1000 * part + count), x=range(count), v=random_values(count, 1_000))
-    sotto.write("wide/0.parquet", k=range(9_000), unused=random_values(9_000, 2_000), v=random_values(9_000, 200, 2), more=random_values(9_000, 500))
+        sotto.write(
+            f"small/{part}.parquet",
+            {"row_group_size": 150},
+            k=range(1000 * part, 1000 * part + count),
+            x=range(count),
+            v=random_values(count, 1_000),
+        )
+    sotto.write(
+        "wide/0.parquet",
+        k=range(9_000),
+        unused=random_values(9_000, 2_000),
+        v=random_values(9_000, 200, 2),
+        more=random_values(9_000, 500),
+    )
     for folder in "small", "wide":
         minio.upload(sotto.folder / folder, bucket, folder)
     with Proxy(minio.port) as proxy:
@@ -94,7 +121,9 @@ def test_an_object_that_is_replaced_fails_the_build(sotto, minio, bucket):
 
     upload(0)
     reads = itertools.count()
-    with Proxy(minio.port, lambda method, path: upload(1) if "data.parquet" in path and next(reads) == 2 else None) as proxy:
+    with Proxy(
+        minio.port, lambda method, path: upload(1) if "data.parquet" in path and next(reads) == 2 else None
+    ) as proxy:
         assert "data.parquet changed during" in sotto.refuses(f"s3://{bucket}/lake", env=minio.env(proxy.server_port))
 
 
@@ -111,7 +140,9 @@ def test_racing_builds_publish_whole_versions_or_fail_clearly(sotto, minio, buck
     assert pointer["version"] == 1 + sum(won)
     sotto.run("rollback", store, 1)
     sotto.run("gc", store, "--keep", 1, "--min-age", 0)
-    assert b"1 version whole" in sotto.run("verify", store).stdout and len(minio.names(bucket, "store/public/hints")) == 1
+    assert (
+        b"1 version whole" in sotto.run("verify", store).stdout and len(minio.names(bucket, "store/public/hints")) == 1
+    )
 
 
 def test_bad_access_is_named_at_once_and_without_secrets(sotto, minio, bucket):
@@ -129,8 +160,17 @@ def test_bad_access_is_named_at_once_and_without_secrets(sotto, minio, bucket):
         # Without keys the client asks for a machine's role, so it is given a metadata server of the test's own.
         own = {"AWS_METADATA_ENDPOINT": f"http://127.0.0.1:{metadata.server_port}"}
         messages.append(sotto.refuses(source, to=f"s3://{bucket}/store", env=own))
-    expected = ["NoSuchBucket", "NoSuchBucket", "check the credentials", "not in the URL", "AWS_ALLOW_HTTP", "found no credentials"]
-    assert all(words in message and SECRET not in message for words, message in zip(expected, messages, strict=True)), messages
+    expected = [
+        "NoSuchBucket",
+        "NoSuchBucket",
+        "check the credentials",
+        "not in the URL",
+        "AWS_ALLOW_HTTP",
+        "found no credentials",
+    ]
+    assert all(words in message and SECRET not in message for words, message in zip(expected, messages, strict=True)), (
+        messages
+    )
     assert metadata.seen and time.monotonic() - start < 60
 
 

@@ -25,13 +25,17 @@ class Raw:
         return manifest
 
     def request(self, count=1, **fields):
-        return self.messages.QueryRequest(**{"manifest_digest": self.digest, "queries": [bytes(self.query_bytes)] * count} | fields)
+        return self.messages.QueryRequest(
+            **{"manifest_digest": self.digest, "queries": [bytes(self.query_bytes)] * count} | fields
+        )
 
     def hint(self):
         return self.stub.GetHint(self.messages.GetHintRequest(digest=bytes.fromhex(self.hints[0]["digest"])))
 
     def is_serving(self, service=""):
-        return health_pb2_grpc.HealthStub(self.channel).Check(health_pb2.HealthCheckRequest(service=service)).status == 1
+        return (
+            health_pb2_grpc.HealthStub(self.channel).Check(health_pb2.HealthCheckRequest(service=service)).status == 1
+        )
 
 
 def refusal(call):

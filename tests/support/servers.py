@@ -55,7 +55,9 @@ class Minio(contextlib.AbstractContextManager):
         )
         eventually(lambda: (reply := fetch(self.port, "/minio/health/cluster")) and reply.status == 200)
         config = botocore.config.Config(proxies={})
-        self.client = boto3.client("s3", "us-east-1", None, False, None, f"http://127.0.0.1:{self.port}", USER, SECRET, config=config)
+        self.client = boto3.client(
+            "s3", "us-east-1", None, False, None, f"http://127.0.0.1:{self.port}", USER, SECRET, config=config
+        )
 
     def __exit__(self, *_):
         self._process.kill()
@@ -116,7 +118,9 @@ class Relay(http.server.BaseHTTPRequestHandler):
                 upstream.request(self.command, self.path, body, dict(self.headers))
                 reply = upstream.getresponse()
                 status, data = reply.status, reply.read()
-                headers = [(k, v) for k, v in reply.getheaders() if k.lower() not in ("transfer-encoding", "connection")]
+                headers = [
+                    (k, v) for k, v in reply.getheaders() if k.lower() not in ("transfer-encoding", "connection")
+                ]
                 headers += [] if reply.getheader("Content-Length") else [("Content-Length", str(len(data)))]
         self.server.seen.append((self.command, self.path, self.headers.get("Range"), len(data)))
         self.close_connection = fault in ("lose", "cut", "stall")
@@ -131,7 +135,9 @@ class Relay(http.server.BaseHTTPRequestHandler):
                 self.wfile.write(data[start : start + step])
                 time.sleep(0.4)
         else:
-            self.wfile.write(data[: len(data) // 2] if self.close_connection else data[::-1] if fault == "stale" else data)
+            self.wfile.write(
+                data[: len(data) // 2] if self.close_connection else data[::-1] if fault == "stale" else data
+            )
         time.sleep(5 if fault == "stall" else 0)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay

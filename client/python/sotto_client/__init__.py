@@ -3,7 +3,15 @@
 from ._clients import AsyncClient, Client
 from ._native import VERSION as __version__
 from ._session import Key, Lookup, RefreshCost
-from .errors import DamagedError, Error, InvalidKeyError, RefreshNeededError, RefusedError, UnreachableError, UntrustedError
+from .errors import (
+    DamagedError,
+    Error,
+    InvalidKeyError,
+    RefreshNeededError,
+    RefusedError,
+    UnreachableError,
+    UntrustedError,
+)
 
 __all__ = [
     "AsyncClient",

@@ -11,6 +11,8 @@ from ._host import Host
 def main() -> None:
     # Python's handler would wait for the command to return. A build that is killed goes on where it was when run again.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # Results come from Rust. Whatever a library prints, such as Ray's notice of a lost worker, must not mix with them.
+    sys.stdout = sys.stderr
     _cuda.load_libraries()
     with closing(Host()) as host:
         status = _native.main(sys.argv, host)

@@ -82,7 +82,9 @@ class Import:
         require("pyiceberg", "iceberg", f"{self.location} is an Iceberg table: {WHY_A_LIBRARY}")
         from pyiceberg.table import StaticTable
 
-        settings = {key: os.environ[name] for key, names in ICEBERG_SETTINGS.items() for name in names if name in os.environ}
+        settings = {
+            key: os.environ[name] for key, names in ICEBERG_SETTINGS.items() for name in names if name in os.environ
+        }
         table = StaticTable.from_metadata(self.location, settings)
         snapshot = self._snapshot()
         scan = table.scan(snapshot_id=snapshot)
@@ -109,7 +111,9 @@ class Import:
             batches = pa.RecordBatchReader.from_stream(held)
             stage_batches(self.folder, batches, self._select(batches.schema.names))
         else:
-            raise InputError(f"a source must be paths, an Arrow table or dataset, or a Ray Dataset, not {type(held).__name__}")
+            raise InputError(
+                f"a source must be paths, an Arrow table or dataset, or a Ray Dataset, not {type(held).__name__}"
+            )
 
 
 def stage_batches(folder: str, batches: pa.RecordBatchReader, columns: list[str] | None = None) -> None:

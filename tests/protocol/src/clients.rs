@@ -66,22 +66,22 @@ async fn in_manual_mode_only_refresh_downloads() {
 
 #[tokio::test]
 async fn a_batch_sends_the_same_for_any_keys_and_reads_layers() {
-    let mut rows: Rows = (0..20_000u32).map(|n| (n.to_le_bytes().into(), Some(vec![n as u8; 8]))).collect();
+    let mut rows: Rows = (0..60_000u32).map(|n| (n.to_le_bytes().into(), Some(vec![n as u8; 8]))).collect();
     let lake = Lake::new();
     let update = |rows: &Rows| {
         let mut options = lake.options(rows);
-        options.goals.lookups = 5_000;
+        options.goals.lookups = 20;
         build(&options).summary.layers
     };
     update(&rows);
-    rows[..3_000].iter_mut().for_each(|(_, value)| *value = Some(vec![1; 8]));
+    rows[..4_000].iter_mut().for_each(|(_, value)| *value = Some(vec![1; 8]));
     rows[7].1 = Some(vec![2; 9_000]);
     assert_eq!(update(&rows), 2);
     let client = Client::connect(lake.serve().await).await.unwrap();
     let schedule = sotto_pir::batch::Schedule::new(client.version().layout(), 200);
     assert!(schedule.chunks.len() > 8 && schedule.rounds < 70 && !schedule.layers.is_empty(), "{schedule:?}");
 
-    let spread: Rows = rows.iter().step_by(101).chain([&rows[7]]).cloned().collect();
+    let spread: Rows = rows.iter().step_by(302).chain([&rows[7]]).cloned().collect();
     let mut sent = Vec::new();
     for asked in [spread, vec![rows[9_000].clone(); 200]] {
         let (keys, before): (Vec<_>, _) = (asked.iter().map(|(key, _)| key).collect(), client.traffic());

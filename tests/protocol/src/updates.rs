@@ -35,21 +35,21 @@ impl Dice {
 
 /// One random history. Returns how often it met each kind of step.
 async fn history(seed: u8, steps: usize, met: &mut BTreeMap<&'static str, usize>) {
-    const KEYS: usize = 9_000;
+    const KEYS: usize = 90_000;
     const HELD: usize = 4;
     let (lake, mut dice) = (Lake::new(), Dice(TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32])));
     let key = |number: usize| format!("key {number}").into_bytes();
-    let mut map: Map = (0..KEYS * 2 / 3).map(|number| (key(number), dice.value(60 + number % 9))).collect();
+    let mut map: Map = (0..KEYS * 2 / 3).map(|number| (key(number), dice.value(3 + number % 2))).collect();
     let plan = |mut options: Options, step: usize| {
-        // Many lookups make a tall table, which has room for layers with rows.
-        (options.goals.lookups, options.seed) = (1_000_000, Some(sotto_pir::Seed([seed ^ step as u8; 32])));
+        // Few lookups make a wide table, in which a layer of a few thousand records is smaller with rows than without.
+        (options.goals.lookups, options.seed) = (10, Some(sotto_pir::Seed([seed ^ step as u8; 32])));
         options
     };
     build(&plan(lake.options(&rows(&map)), 0));
     let url = lake.serve_with(|config| config.keep = HELD).await;
     let connect = || Client::options(&url).refresh(Refresh::WhenGone).prepared(0).connect();
     let (mut versions, mut clients, mut longest, mut collected) =
-        (vec![map.clone()], vec![connect().await.unwrap()], 80, 0);
+        (vec![map.clone()], vec![connect().await.unwrap()], 8, 0);
 
     for step in 1..=steps {
         let before = lake.store().newest().unwrap().unwrap();
@@ -74,8 +74,8 @@ async fn history(seed: u8, steps: usize, met: &mut BTreeMap<&'static str, usize>
             }
             kind => {
                 let old = map.clone();
-                for _ in 0..[1, 3, 40, 500, 1_500][dice.below(5)] {
-                    let (number, length) = (dice.below(KEYS), 55 + dice.below(15));
+                for _ in 0..[1, 3, 40, 3_500, 4_000][dice.below(5)] {
+                    let (number, length) = (dice.below(KEYS), dice.below(5));
                     touched.push(key(number));
                     drop(if dice.below(4) == 0 {
                         map.remove(&key(number))
@@ -126,7 +126,7 @@ async fn history(seed: u8, steps: usize, met: &mut BTreeMap<&'static str, usize>
             }
         }
     }
-    let all: Vec<_> = (0..KEYS).step_by(23).map(key).collect();
+    let all: Vec<_> = (0..KEYS).step_by(223).map(key).collect();
     let found = connect().await.unwrap().get_batch(&all).await.unwrap();
     assert!(all.iter().zip(found).all(|(key, lookup)| lookup.outcome == map.get(key).map_or(Outcome::Absent, outcome)));
     assert!(lake.store().verify().unwrap().faults.is_empty());
@@ -136,7 +136,7 @@ async fn history(seed: u8, steps: usize, met: &mut BTreeMap<&'static str, usize>
 async fn random_histories_match_a_plain_map() {
     let mut met = BTreeMap::new();
     for seed in [1, 2] {
-        history(seed, 50, &mut met).await;
+        history(seed, 40, &mut met).await;
     }
     assert_eq!(met.len(), 7, "{met:?}");
 }
