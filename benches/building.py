@@ -36,7 +36,8 @@ def large(keys: int) -> Iterator[Figure]:
     for name, sotto, flags in [("in process", SOTTO, []), ("on Ray", PACKAGED, ["--ray", "local"])]:
         with scratch("large") as store, scratch("cache") as cache:
             built = build(source, store, "--memory", "4GiB", *flags, sotto=sotto)
-            detail = f"{built.seconds:.0f} s; table {built.json['table_bytes'] / 1e9:.1f} GB; hint {built.json['hint_bytes'] / 1e6:.0f} MB"
+            table, hint = built.json["table_bytes"] / 1e9, built.json["hint_bytes"] / 1e6
+            detail = f"{built.seconds:.0f} s; table {table:.1f} GB; hint {hint:.0f} MB"
             yield Figure(
                 f"10 GiB {name}: memory of all processes",
                 built.family_memory / MIB,

@@ -27,7 +27,8 @@ def origin(browser, tmp_path_factory):
     """A site that has only what `npm pack` ships."""
     folder = tmp_path_factory.mktemp("npm")
     subprocess.run(["npm", "pack", "--silent", WEB], cwd=folder, check=True)
-    tarfile.open(next(folder.glob("*.tgz"))).extractall(folder, filter="data")
+    with tarfile.open(next(folder.glob("*.tgz"))) as package:
+        package.extractall(folder, filter="data")
     assert (folder / "package/dist/index.d.ts").exists()
     assert len(gzip.compress((folder / "package/wasm/pkg/sotto_bg.wasm").read_bytes())) <= 500_000
     with site(folder) as origin:
@@ -62,7 +63,8 @@ def test_the_shared_vectors(sotto, vectors, page, origin):
         assert connect(page, origin, server) == "refused"
         assert connect(page, origin, server, token="secret", trustKeys=["00" * 32]) == "untrusted"
         assert connect(page, origin, server, token="secret", trustKeys=[vectors["signer"]]) is None
-        script = "async ([keys, batch]) => (await client.lookupMany(keys, { batch })).map((one) => [one.found, hex(one.value)])"
+        script = """async ([keys, batch]) =>
+            (await client.lookupMany(keys, { batch })).map((one) => [one.found, hex(one.value)])"""
         for batch in False, True:
             found = page.evaluate(script, [[case["key"] for case in vectors["lookups"]], batch])
             assert found == [[case["found"], case["value"]] for case in vectors["lookups"]]

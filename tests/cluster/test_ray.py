@@ -143,7 +143,8 @@ def test_a_ray_dataset_is_a_source(driver, cluster, sotto):
     script = f"""
 import ray, ray.data, sotto
 ray.init({cluster.flags[1]!r})
-rows = ray.data.range(3000, override_num_blocks=5).map(lambda row: {{"k": row["id"] % 2000, "v": f"v{{row['id']}}", "x": 1}})
+rows = ray.data.range(3000, override_num_blocks=5)
+rows = rows.map(lambda row: {{"k": row["id"] % 2000, "v": f"v{{row['id']}}", "x": 1}})
 report = sotto.build(rows, key="k", value="v", to="store", ray="auto", on_duplicate="last")
 assert (report["keys"], report["duplicates"]) == (2000, 1000) and ray.is_initialized()
 """

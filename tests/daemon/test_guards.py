@@ -16,6 +16,9 @@ from support.servers import tool
 
 # The slowest kernel on one thread, so that queries have time to queue.
 SLOW = {"SOTTO_KERNEL": "portable", "SOTTO_THREADS": "1"}
+HEADERS_ONLY = (
+    b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\ncontent-type: application/grpc-web\r\ncontent-length: 9\r\n\r\n"
+)
 
 
 @pytest.fixture(scope="module")
@@ -118,9 +121,7 @@ def test_silent_and_slow_peers_are_closed_and_connections_limited(sotto, protoco
 def test_a_message_that_never_ends_gives_up_its_place(sotto, protocol, store):
     with serving(sotto, protocol, store, "--queue", 1, "--timeout", "2s") as (server, raw):
         slow = connect(server)
-        slow.sendall(
-            b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\ncontent-type: application/grpc-web\r\ncontent-length: 999\r\n\r\n\0"
-        )
+        slow.sendall(HEADERS_ONLY)
         eventually(lambda: server.metric("calls") == 1)
         assert refusal(lambda: raw.stub.Query(raw.request())) == ("RESOURCE_EXHAUSTED", "overloaded")
         assert b"grpc-status: 4" in slow.recv(4096) and raw.stub.Query(raw.request())
@@ -160,9 +161,7 @@ def test_sigterm_reports_then_finishes_then_exits(sotto, protocol, store):
 
 def test_sigterm_ends_by_its_deadline(sotto, protocol, store):
     with sotto.serve(store, "--timeout", "10m", "--shutdown-timeout", "200ms") as server, connect(server) as stuck:
-        stuck.sendall(
-            b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\ncontent-type: application/grpc-web\r\ncontent-length: 9\r\n\r\n"
-        )
+        stuck.sendall(HEADERS_ONLY)
         eventually(lambda: server.metric("calls") == 1)
         server.process.terminate()
         assert server.process.wait(60) == 0

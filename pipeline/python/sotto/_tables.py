@@ -92,7 +92,7 @@ class Import:
             raise InputError(f"{self.location} has no snapshot {snapshot}")
         read = scan.snapshot()
         batches = scan.select(*self._select([field.name for field in scan.projection().fields])).to_arrow_batch_reader()
-        return batches, read and str(read.snapshot_id)
+        return batches, str(read.snapshot_id) if read else None
 
     def _stage_held(self, held: Any) -> None:
         if self.snapshot is not None:

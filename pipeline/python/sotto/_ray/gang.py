@@ -15,7 +15,7 @@ from .. import _cuda, _native
 from ..errors import ClusterError
 from .failures import explain
 
-# Ranks have equal work, so one is taken for lost once it is this many seconds, and three times as long, behind the first.
+# Ranks have equal work, so one counts as lost once it has taken these seconds, and three times as long as the first.
 PATIENCE = float(os.environ.get("SOTTO_GANG_TIMEOUT", "120"))
 
 

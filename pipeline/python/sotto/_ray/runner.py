@@ -38,9 +38,10 @@ class RayRunner:
     def __init__(self, cpus: int | None) -> None:
         self._cpus = cpus
         self._on_gpus = False
-        self._task = ray.remote(max_retries=RETRIES, retry_exceptions=[BuildError])(_run_task)
+        retries: dict[str, Any] = {"max_retries": RETRIES, "retry_exceptions": [BuildError]}
+        self._task = ray.remote(**retries)(_run_task)
         # A process keeps the GPU that it first used, so each task gets a new one.
-        self._gpu_task = ray.remote(max_retries=RETRIES, retry_exceptions=[BuildError], max_calls=1)(_run_task)
+        self._gpu_task = ray.remote(**retries, max_calls=1)(_run_task)
 
     def _slots(self, resource: str) -> list[int]:
         """How much of a resource each node that has any has."""
