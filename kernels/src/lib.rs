@@ -2,6 +2,7 @@
 //!
 //! One product serves the scan (one vector), a batch (a few) and the hint (1,280). [`mod@reference`] says what it
 //! computes, [`Table`] how the bytes are stored, and [`Kernel`] picks the instructions at run time.
+//! [`ring`] has the polynomial arithmetic of the scheme that needs no hint.
 //!
 //! ```
 //! use sotto_kernels::{Kernel, Table, TableWriter, Vectors};
@@ -22,6 +23,7 @@ mod kernel;
 pub mod parallel;
 mod product;
 pub mod reference;
+pub mod ring;
 mod table;
 pub mod ternary;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]

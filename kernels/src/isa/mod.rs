@@ -4,6 +4,9 @@
 
 use std::ops::Range;
 
+pub(crate) use self::tile::prefetch;
+use crate::ring::Prime;
+use crate::ring::loops::Operation;
 use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
 /// Declares an instruction set's [`Routines`]: the shared loops, compiled with its CPU features. Tiles are given as
@@ -30,7 +33,12 @@ macro_rules! routines {
         unsafe fn dots_u16(rows: &[[u8; 2]], secret: &[i16], sums: &mut [u16]) {
             $crate::ternary::add_dots_u16(rows, secret, sums)
         }
+        $(#[target_feature(enable = $features)])?
+        unsafe fn ring(prime: &$crate::ring::Prime, operation: $crate::ring::loops::Operation<'_>) {
+            $crate::ring::loops::run(prime, operation)
+        }
         Routines {
+            ring,
             name: $name,
             is_supported: || $supported,
             scan: Tile { panels: $scan, split: split::<1>, multiply: multiply::<$scan, 1> },
@@ -137,6 +145,7 @@ pub(crate) struct Routines {
     pub batch: Tile,
     dots_u32: unsafe fn(&[u32], &[i16], &mut [u32]),
     dots_u16: unsafe fn(&[[u8; 2]], &[i16], &mut [u16]),
+    ring: unsafe fn(&Prime, Operation<'_>),
 }
 
 impl Tile {
@@ -153,6 +162,11 @@ impl Tile {
 }
 
 impl Routines {
+    pub fn ring(&self, prime: &Prime, operation: Operation<'_>) {
+        // SAFETY: see `Routines`.
+        unsafe { (self.ring)(prime, operation) }
+    }
+
     pub fn add_dots_u32(&self, rows: &[u32], secret: &[i16], sums: &mut [u32]) {
         // SAFETY: see `Routines`.
         unsafe { (self.dots_u32)(rows, secret, sums) }

@@ -121,7 +121,7 @@ unsafe fn tile<I: Isa, const PANELS: usize, const VECTORS: usize>(
 }
 
 #[inline(always)]
-fn prefetch(_address: *const i8) {
+pub(crate) fn prefetch(_address: *const i8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch never faults, whatever the address, and every x86-64 CPU has it.
     unsafe {
