@@ -1,17 +1,17 @@
 """Builds: on Ray, of large and of many sources, and of updates."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import datasets
 import pyarrow.parquet as pq
 from figures import Figure
-from processes import CORES, MIB, PACKAGED, SOTTO, build, copy_of, inside, run, scratch, serving, wide_store
+from processes import CORES, MIB, PACKAGED, SOTTO, Argument, build, copy_of, inside, run, scratch, serving, wide_store
 
 
-def seconds(source: Path, *flags: str | int, sotto: Path = SOTTO) -> float:
+def seconds(source: Path, *flags: str | int, sotto: Sequence[Argument] = (SOTTO,)) -> float:
     """By the build's own clock, which starts once Ray is up."""
     with scratch("timed") as store:
         return float(build(source, store, *flags, sotto=sotto).json["seconds"])
@@ -33,9 +33,9 @@ def on_ray(keys: int) -> Iterator[Figure]:
 def large(keys: int) -> Iterator[Figure]:
     source = datasets.random_table(10 * keys, 1024)
     wanted = datasets.first_rows(source, 64)
-    for name, sotto, flags in [("in process", SOTTO, []), ("on Ray", PACKAGED, ["--ray", "local"])]:
+    for name, flags in [("in process", []), ("on Ray", ["--ray", "local"])]:
         with scratch("large") as store, scratch("cache") as cache:
-            built = build(source, store, "--memory", "4GiB", *flags, sotto=sotto)
+            built = build(source, store, "--memory", "4GiB", *flags, sotto=PACKAGED if flags else (SOTTO,))
             table, hint = built.json["table_bytes"] / 1e9, built.json["hint_bytes"] / 1e6
             detail = f"{built.seconds:.0f} s; table {table:.1f} GB; hint {hint:.0f} MB"
             yield Figure(
@@ -55,7 +55,10 @@ def large(keys: int) -> Iterator[Figure]:
 
 
 def small_files(keys: int) -> Iterator[Figure]:
-    many, one = seconds(datasets.small_files(keys, 1024, 10_000)), seconds(datasets.random_table(keys, 1024))
+    many, one = (
+        seconds(datasets.small_files(keys, 1024, min(10_000, keys // 64))),
+        seconds(datasets.random_table(keys, 1024)),
+    )
     yield Figure("Wide in 10,000 files / in one", many / one, "×", at_most=1.5, detail=f"{many:.1f} and {one:.1f} s")
 
 
@@ -63,18 +66,28 @@ def before_the_hint(report: Any) -> float:
     return sum(stage["seconds"] for stage in report["stages"] if stage["stage"] not in ("hint", "check", "publish"))
 
 
+def share_beside_the_hint(name: str, report: Any, target: float) -> Figure:
+    hint = sum(stage["seconds"] for stage in report["stages"] if stage["stage"] == "hint")
+    stages = ", ".join(
+        f"{stage['stage']} {stage['seconds']:.1f}" for stage in report["stages"] if stage["seconds"] >= 0.05
+    )
+    share = 100 * (1 - hint / report["seconds"])
+    return Figure(
+        f"{name}: stages other than the hint", share, "%", at_most=target, detail=f"{report['seconds']:.1f} s: {stages}"
+    )
+
+
 def narrow(keys: int) -> Iterator[Figure]:
     with scratch("tenth") as small, scratch("narrow") as store:
         tenth = build(datasets.random_table(16 * keys // 10, 32), small, "--memory", "2GiB").json
         built = build(datasets.random_table(16 * keys, 32), store, "--memory", "2GiB")
-    stages = ", ".join(f"{stage['stage']} {stage['seconds']:.1f}" for stage in built.json["stages"])
     yield Figure(
         "2^24 × 32 B: build's memory",
         built.memory / MIB,
         " MiB",
         at_most=2048,
-        detail=f"{built.seconds:.1f} s: {stages}",
     )
+    yield share_beside_the_hint("2^24 × 32 B", built.json, 50)
     ratio = before_the_hint(built.json) / before_the_hint(tenth)
     yield Figure("2^24 × 32 B: stages before the hint / those of a tenth", ratio, "×", at_most=12)
 

@@ -1,5 +1,6 @@
 """The benchmarks' data. It is seeded, and kept between runs."""
 
+import os
 import random
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 ROOT = Path(__file__).resolve().parent.parent
-WORK = ROOT / ".work" / "bench"
+WORK = Path(os.environ.get("SOTTO_BENCH_FOLDER", ROOT / ".work" / "bench"))
 KEY_BYTES = 32
 SCHEMA = pa.schema([("key", pa.binary(KEY_BYTES)), ("value", pa.binary())])
 
@@ -47,6 +48,10 @@ def random_table(count: int, value_bytes: int) -> Path:
                 writer.write_table(rows)
 
     return kept(f"{count}x{value_bytes}.parquet", write)
+
+
+def numbers(count: int) -> Path:
+    return kept(f"{count}-numbers.parquet", lambda path: pq.write_table(pa.table({"key": range(count)}), path))
 
 
 def small_files(count: int, value_bytes: int, files: int) -> Path:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 import datasets
+from building import share_beside_the_hint
 from figures import Figure
-from processes import CORES, MIB, SOTTO, build, inside, run, scratch, serving
+from processes import CORES, MIB, SOTTO, build, inside, lookup_bytes, run, scratch, serving, wide_store
 
-PEER = datasets.ROOT / "benches" / "peer" / "target" / "release" / "sotto-peer-bench"
+PEER = datasets.ROOT / "benches/peer/target/release/sotto-peer-bench"
 
 
 def wide(keys: int) -> Iterator[Figure]:
@@ -14,21 +15,10 @@ def wide(keys: int) -> Iterator[Figure]:
     with scratch("wide") as store, scratch("cache") as cache:
         built = build(source, store)
         sizes = built.json
-        stages = ", ".join(f"{stage['stage']} {stage['seconds']:.1f}" for stage in sizes["stages"])
         yield Figure("Wide: table / values", sizes["table_bytes"] / (keys * 1024), "×", at_most=1.25)
         yield Figure("Wide: hint", sizes["hint_bytes"] / 1e6, " MB", at_most=75)
-        yield Figure("Wide: query + answer", (sizes["query_bytes"] + sizes["answer_bytes"]) / 1e3, " kB", at_most=230)
-        yield Figure(f"Wide: build, {CORES} threads", built.seconds, " s", detail=stages)
+        yield Figure("Wide: query + answer", lookup_bytes(sizes) / 1e3, " kB", at_most=230)
         yield Figure("Wide: build's memory", built.memory / MIB, " MiB", at_most=2048)
-
-        one = inside(store, 1)
-        scan, read = (one["table_bytes"] / one[name] / 1e9 for name in ("scan_seconds", "read_seconds"))
-        detail = f"{one['scan_seconds'] * 1e3:.0f} ms; {scan:.1f} and {read:.1f} GB/s; kernel {one['kernel']}"
-        yield Figure("Wide: one query / plain read, 1 thread", 100 * scan / read, "%", at_least=85, detail=detail)
-        if peak := one["peak_products_per_second"]:
-            hint = one["hint_products_per_second"]
-            detail = f"{hint / 1e9:.0f} and {peak / 1e9:.0f} billion byte products a second"
-            yield Figure("Hint product / int8 peak, 1 thread", 100 * hint / peak, "%", at_least=65, detail=detail)
 
         [(key, value)] = datasets.first_rows(source, 1).items()
         with serving(store) as (server, daemon):
@@ -38,6 +28,36 @@ def wide(keys: int) -> Iterator[Figure]:
         beyond = max(get.memory for get in gets) - sizes["hint_bytes"]
         yield Figure("Wide: client's memory beyond its hint", beyond / MIB, " MiB", at_most=100)
         yield Figure("Wide: `sotto get`, start to value", gets[1].seconds * 1e3, " ms", detail="hint cached")
+
+
+def limits(keys: int) -> Iterator[Figure]:
+    """With the machine's best kernel, and again with AVX2 if that is better."""
+    store = wide_store(keys)
+    best = inside(store, 1)["kernel"]
+    for kernel in [best, "avx2"] if best.startswith("avx512") else [best]:
+        for threads in sorted({1, CORES}):
+            one, name = (
+                inside(store, threads, "" if kernel == best else kernel),
+                f"{kernel}, {threads} thread{'s' * (threads > 1)}",
+            )
+            scan, read = (one["table_bytes"] / one[name] / 1e9 for name in ("scan_seconds", "read_seconds"))
+            detail = f"{one['scan_seconds'] * 1e3:.0f} ms; {scan:.1f} and {read:.1f} GB/s"
+            yield Figure(f"{name}: one query / plain read", 100 * scan / read, "%", at_least=95, detail=detail)
+            if threads == 1:
+                yield Figure(
+                    f"{name}: the same, per byte of values",
+                    100 * scan / read * keys * 1024 / one["table_bytes"],
+                    "%",
+                    at_least=78,
+                )
+            if peak := one["peak_products_per_second"]:
+                batch = 32 * 4 * one["table_bytes"] / one["batch_of_32_seconds"]
+                for what, rate in [("32 queries", batch), ("the hint", one["hint_products_per_second"])]:
+                    detail = f"{rate / 1e9:.0f} and {peak / 1e9:.0f} billion byte products a second"
+                    yield Figure(f"{name}: {what} / int8 peak", 100 * rate / peak, "%", at_least=85, detail=detail)
+        with scratch("timed") as timed:
+            built = build(datasets.random_table(keys, 1024), timed, SOTTO_KERNEL=kernel).json
+        yield share_beside_the_hint(f"{kernel}, Wide", built, 20)
 
 
 def frodo(keys: int) -> Iterator[Figure]:
@@ -51,7 +71,7 @@ def codes(_keys: int) -> Iterator[Figure]:
     with scratch("codes") as store:
         built = build(datasets.diagnosis_codes(), store, key="code")
     sizes = built.json
-    traffic = (sizes["query_bytes"] + sizes["answer_bytes"]) / 1e3
+    traffic = lookup_bytes(sizes) / 1e3
     detail = f"{sizes['keys']:,} keys in {built.seconds:.1f} s; "
     detail += f"hint {sizes['hint_bytes'] / 1e6:.1f} MB; lookup {traffic:.0f} kB"
     yield Figure(

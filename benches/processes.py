@@ -18,12 +18,12 @@ from typing import Any
 import psutil
 from datasets import ROOT, WORK, random_table
 
-SOTTO = ROOT / "target" / "release" / "sotto"
-PACKAGED = Path(sys.executable).with_name("sotto")
+Argument = str | int | Path
+
+SOTTO = Path(os.environ.get("SOTTO_BINARY", ROOT / "target" / "release" / "sotto"))
+PACKAGED: Sequence[Argument] = (sys.executable, "-m", "sotto")
 CORES = os.cpu_count() or 1
 MIB = 1 << 20
-
-Argument = str | int | Path
 
 
 def held(pid: int) -> int:
@@ -89,8 +89,33 @@ def scratch(name: str) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def build(source: Path, store: Path, *flags: Argument, key: str = "key", sotto: Path = SOTTO) -> Run:
-    return run([sotto, "build", source, "--key", key, "--to", store, "--json", *flags])
+def build(
+    source: Path,
+    store: Path,
+    *flags: Argument,
+    key: str = "key",
+    sotto: Sequence[Argument] = (SOTTO,),
+    **environment: str,
+) -> Run:
+    return run([*sotto, "build", source, "--key", key, "--to", store, "--json", *flags], **environment)
+
+
+def plan(**flags: Argument) -> Any:
+    """Each scheme's sizes, by its name. An empty value makes a bare flag."""
+    given = [f"--{name.replace('_', '-')}{f'={value}' if value != '' else ''}" for name, value in flags.items()]
+    return {one["scheme"]: one for one in run([SOTTO, "plan", "--json", *given]).json["schemes"]}
+
+
+def lookup_bytes(sizes: Any) -> int:
+    return int(sizes["query_bytes"] + sizes["answer_bytes"])
+
+
+def measure(*arguments: Argument, **environment: str) -> Run:
+    return run([SOTTO.with_name("sotto-bench"), *arguments], **environment)
+
+
+def synthetic(cases: Sequence[dict[str, Any]]) -> Any:
+    return measure("synthetic", json.dumps(cases)).json if cases else []
 
 
 @functools.cache
@@ -110,9 +135,8 @@ def copy_of(store: Path) -> Iterator[Path]:
 
 
 @functools.cache
-def inside(store: Path, threads: int) -> Any:
-    """The figures of `sotto-bench`."""
-    return run([SOTTO.with_name("sotto-bench"), store, threads]).json
+def inside(store: Path, threads: int, kernel: str = "") -> Any:
+    return measure("everything", threads, store, SOTTO_KERNEL=kernel).json
 
 
 @contextmanager

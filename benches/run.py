@@ -7,12 +7,18 @@ from collections.abc import Callable, Iterator
 import building
 import clients
 import lookup
+import pai
+import plots
 import serving
+import sets
+import shapes
+import whispir
 from datasets import WORK
 from figures import Figure
 
 BENCHMARKS: dict[str, Callable[[int], Iterator[Figure]]] = {
     "wide": lookup.wide,
+    "limits": lookup.limits,
     "frodo": lookup.frodo,
     "codes": lookup.codes,
     "peer": lookup.peer,
@@ -25,16 +31,30 @@ BENCHMARKS: dict[str, Callable[[int], Iterator[Figure]]] = {
     "swaps": serving.swaps,
     "clients": clients.native,
     "browser": clients.browser,
+    "double": sets.double,
+    "sets": sets.membership,
+    "partitions": sets.partitions,
+    "whispir": whispir.gibibyte,
+    "blocklist": whispir.blocklist,
+    "trade": whispir.trade,
+    "pai": pai.sizes,
+    "pai-time": pai.time,
+    "shapes": shapes.compare,
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    parser.add_argument("--keys", type=int, default=1 << 20, help="keys in Wide; the targets are for the default")
+    parser.add_argument(
+        "--keys", type=int, default=1 << 20, help="keys in Wide; names, targets and plots are for the default"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"no benchmark {', '.join(unknown)}")
+    if arguments.keys != parser.get_default("keys"):
+        WORK.mkdir(parents=True, exist_ok=True)
+        plots.FOLDER = WORK
     print("| Figure | Measured | Target | Detail |", "|---|---|---|---|", sep="\n")
     try:
         for name in arguments.names or BENCHMARKS:

@@ -3,15 +3,12 @@
 use std::path::PathBuf;
 
 use sotto_kernels::gpu::Device;
-use sotto_pipeline::{InProcess, OnDuplicate, OnNullKey, Options, Progress, Report, Runner, SchemeName, Split};
-use sotto_pir::Seed;
-use sotto_pir::fuse::Arity;
-use sotto_pir::plan::{Goals, Shape};
-use sotto_schemas::keys::KeyFormat;
+use sotto_pipeline::{InProcess, Options, Progress, Report, Runner, Split};
+use sotto_pir::{SchemeName, Seed};
 
 use crate::parse::{self, choice};
 use crate::report::{self, Bars};
-use crate::{Host, keys, output};
+use crate::{Host, keys, output, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,9 +18,6 @@ pub struct Args {
     /// The key's column, or several for a composite key
     #[arg(long, required = true, value_name = "COL[,COL]", value_delimiter = ',')]
     key: Vec<String>,
-    /// The value's columns [default: all but the key's]
-    #[arg(long, value_name = "COL[,COL]", value_delimiter = ',')]
-    value: Vec<String>,
     /// The store: a folder, or an s3://, gs:// or az:// URL
     #[arg(long, value_name = "STORE")]
     to: String,
@@ -34,15 +28,9 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// The snapshot of a Delta Lake or Iceberg table [default: the current one]
-    #[arg(long, help_heading = "Source", value_name = "ID")]
-    snapshot: Option<String>,
-    /// The delimiter of text files: a character, or `tab` [default: whichever of , ; tab | fits]
-    #[arg(long, help_heading = "Source", value_name = "CHAR", value_parser = parse::delimiter)]
-    delimiter: Option<u8>,
-    /// The columns of text files that have no header
-    #[arg(long, help_heading = "Source", value_name = "COL[,COL]", value_delimiter = ',')]
-    columns: Vec<String>,
+    #[command(flatten)]
+    table: table::Args,
+
     /// The source holds only changes to the store's newest version
     #[arg(long, help_heading = "Source")]
     changes: bool,
@@ -50,28 +38,13 @@ pub struct Args {
     #[arg(long, help_heading = "Source", value_name = "COL", requires = "changes")]
     deleted: Option<String>,
 
-    /// How text keys are compared
-    #[arg(long, help_heading = "Rows", default_value = "exact",
-        value_parser = choice(&[("exact", KeyFormat::Exact), ("lowercase", KeyFormat::Lowercase), ("hex", KeyFormat::Hex)]))]
-    key_format: KeyFormat,
-    /// What to do when rows share a key; rows are in order of --order-by, then of file name, then of place in the file
-    #[arg(long, help_heading = "Rows", default_value = "error",
-        value_parser = choice(&[("error", OnDuplicate::Error), ("first", OnDuplicate::First), ("last", OnDuplicate::Last)]))]
-    on_duplicate: OnDuplicate,
-    /// The column that says which of the rows with one key is first and which last
-    #[arg(long, help_heading = "Rows", value_name = "COL")]
-    order_by: Option<String>,
-    /// What to do with a row whose key is null
-    #[arg(long, help_heading = "Rows", default_value = "error",
-        value_parser = choice(&[("error", OnNullKey::Error), ("skip", OnNullKey::Skip)]))]
-    on_null_key: OnNullKey,
     /// Publish a version even if it has no keys
     #[arg(long, help_heading = "Guards")]
     allow_empty: bool,
     /// Refuse a version whose number of keys has fallen by more than this
     #[arg(long, help_heading = "Guards", value_name = "PERCENT", default_value = "50%", value_parser = parse::percent)]
     max_shrink: f64,
-    /// Allow other columns, another scheme or another signing key than the last version's
+    /// Allow other columns, another kind of table, scheme or signing key than the last version's
     #[arg(long, help_heading = "Guards")]
     reconfigure: bool,
     /// Build only on top of this version; 0 stands for an empty store
@@ -81,23 +54,9 @@ pub struct Args {
     #[arg(long, help_heading = "Guards", value_name = "FILE")]
     sign_key: Option<PathBuf>,
 
-    /// How the table is read privately
-    #[arg(long, help_heading = "Plan", default_value = "simple", value_parser = choice(&[("simple", SchemeName::Simple)]))]
+    /// How the table is read privately; `sotto plan` compares them
+    #[arg(long, help_heading = "Plan", default_value = "simple", value_parser = choice(&SchemeName::ALL))]
     scheme: SchemeName,
-    /// `frodo` makes the hint smallest and the query largest
-    #[arg(long, help_heading = "Plan", default_value = "balanced",
-        value_parser = choice(&[("balanced", Shape::Balanced), ("frodo", Shape::Frodo)]))]
-    layout: Shape,
-    /// How many columns a key has
-    #[arg(long, help_heading = "Plan", default_value = "4", value_parser = choice(&[("3", Arity::Three), ("4", Arity::Four)]))]
-    arity: Arity,
-    /// Lookups that a client makes per hint download; fewer make the hint smaller and the query larger
-    #[arg(long, help_heading = "Plan", value_name = "N", default_value_t = Goals::default().lookups,
-        value_parser = clap::value_parser!(u64).range(1..))]
-    lookups: u64,
-    /// The largest hint that clients may be asked to download
-    #[arg(long, help_heading = "Plan", value_name = "SIZE", default_value = "512MiB", value_parser = parse::size)]
-    max_hint: u64,
     /// 64 hex digits that make the build repeatable [default: random]
     #[arg(long, help_heading = "Plan", value_name = "HEX", value_parser = parse::seed)]
     seed: Option<Seed>,
@@ -125,20 +84,11 @@ pub struct Args {
 
 impl Args {
     fn options(&self) -> anyhow::Result<Options> {
-        let mut options = Options::new(self.sources.clone(), self.key.clone(), self.to.clone());
-        options.value = self.value.clone();
-        options.scheme = self.scheme;
-        options.goals = Goals { shape: self.layout, arity: self.arity, lookups: self.lookups, max_hint: self.max_hint };
-        options.key_format = self.key_format;
-        options.on_duplicate = self.on_duplicate;
-        options.on_null_key = self.on_null_key;
+        let mut options = self.table.options(&self.sources, &self.key, &self.to)?;
+        options.goals.scheme = self.scheme;
         options.allow_empty = self.allow_empty;
         options.seed = self.seed;
         options.dry_run = self.dry_run;
-        options.order_by = self.order_by.clone();
-        options.delimiter = self.delimiter;
-        options.columns = self.columns.clone();
-        options.snapshot = self.snapshot.clone();
         options.changes = self.changes;
         options.deleted = self.deleted.clone();
         options.full = self.full;
@@ -146,8 +96,7 @@ impl Args {
         options.max_shrink = self.max_shrink;
         options.if_version = self.if_version;
         options.sign_key = keys::signing(self.sign_key.as_deref())?;
-        // A dry run makes no hint.
-        options.device = if self.dry_run { Device::Cpu } else { self.device };
+        options.device = self.device;
         options.split = self.split;
         Ok(options)
     }

@@ -20,12 +20,15 @@ pub struct Args {
     /// Take hints from this URL of the store's public/ folder [default: where the daemon says]
     #[arg(long, value_name = "URL", value_parser = parse::http_url)]
     hints: Option<String>,
-    /// Keep hints here [default: sotto in the user's cache folder]
+    /// Keep hints, and the state of copies, here [default: sotto in the user's cache folder]
     #[arg(long, value_name = "DIR")]
     cache: Option<PathBuf>,
     /// Refuse a version whose hint is larger than this
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = parse::size)]
     max_hint: u64,
+    /// Let each lookup show up to this many bits of its key's hash, as a table with partitions needs
+    #[arg(long, value_name = "N", default_value = "0")]
+    allow_reveal_bits: u8,
     /// How long a call with its retries, or a silent download, may take
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse::interval)]
     timeout: Duration,
@@ -62,7 +65,10 @@ pub fn read_token(path: &Option<PathBuf>) -> anyhow::Result<Option<String>> {
 impl Args {
     /// A command ends soon, so it does nothing in the background.
     pub fn options(&self) -> anyhow::Result<Options> {
-        let mut options = Client::options(&self.server).refresh(Refresh::WhenGone).prepared(0);
+        let mut options = Client::options(&self.server)
+            .refresh(Refresh::WhenGone)
+            .prepared(0)
+            .allow_reveal_bits(self.allow_reveal_bits);
         options = options.timeout(self.timeout).max_hint(self.max_hint).table(self.table.clone().unwrap_or_default());
         options = self.trust_key.iter().fold(options, |options, key| options.trust_key(*key));
         if let Some(url) = &self.hints {

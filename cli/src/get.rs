@@ -61,9 +61,11 @@ pub fn run(args: Args) -> anyhow::Result<bool> {
     display.clear();
 
     let (mut out, mut all_found) = (Vec::new(), true);
-    for (key, lookup) in given.iter().zip(lookups?) {
+    let (lookups, is_set) = lookups?;
+    for (key, lookup) in given.iter().zip(lookups) {
         match &lookup.outcome {
-            _ if args.json => serde_json::to_writer(&mut out, &Line::new(key, &lookup))?,
+            _ if args.json => serde_json::to_writer(&mut out, &Line::new(key, &lookup, is_set))?,
+            outcome if is_set => out.extend((*outcome != Outcome::Absent).to_string().bytes()),
             Outcome::Value(value) => out.extend(value),
             Outcome::Null => output::note(format_args!("{}: the value is null", key.name())),
             Outcome::Absent => output::note(format_args!("{}: not found", key.name())),
@@ -74,7 +76,8 @@ pub fn run(args: Args) -> anyhow::Result<bool> {
     output::result(out).map(|()| all_found)
 }
 
-async fn look_up(args: &Args, given: &[Given], display: Arc<Display>) -> anyhow::Result<Vec<Lookup>> {
+/// Also returns whether the table is a set.
+async fn look_up(args: &Args, given: &[Given], display: Arc<Display>) -> anyhow::Result<(Vec<Lookup>, bool)> {
     let decode =
         |key: &Given| hex::decode(&key.text).with_context(|| format!("{} is not hex, but --hex was given", key.name()));
     let decoded = args.hex.then(|| given.iter().map(decode).collect::<Result<Vec<_>, _>>()).transpose()?;
@@ -84,12 +87,12 @@ async fn look_up(args: &Args, given: &[Given], display: Arc<Display>) -> anyhow:
     let keys =
         decoded.filter(|_| !is_hex_already).unwrap_or_else(|| given.iter().map(|key| key.text.clone()).collect());
     let lookups = if args.batch { client.get_batch(&keys).await } else { client.get_many(&keys).await };
-    if args.batch {
+    if args.batch && lookups.is_ok() {
         let traffic = client.traffic();
         let (sent, received) = (output::size(traffic.sent), output::size(traffic.received));
         output::note(format_args!("{} queries: {sent} up, {received} down", indicatif::HumanCount(traffic.queries)));
     }
-    lookups.map_err(|error| match error {
+    lookups.map(|lookups| (lookups, client.version().manifest().set.is_some())).map_err(|error| match error {
         Error::InvalidKey { index, reason } => {
             anyhow!("{} can't be a key of this table: {reason}", given[index].name())
         }
@@ -113,7 +116,7 @@ struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    fn new(key: &'a Given, lookup: &'a Lookup) -> Self {
+    fn new(key: &'a Given, lookup: &'a Lookup, is_set: bool) -> Self {
         let text_or_base64 = |bytes: &'a [u8]| match str::from_utf8(bytes) {
             Ok(text) => (Some(text), None),
             Err(_) => (None, Some(BASE64_STANDARD.encode(bytes))),
@@ -124,8 +127,8 @@ impl<'a> Line<'a> {
                 let (text, base64) = text_or_base64(value);
                 (text.map(Some), base64)
             }
-            Outcome::Null => (Some(None), None),
-            Outcome::Absent => (None, None),
+            Outcome::Null if !is_set => (Some(None), None),
+            _ => (None, None),
         };
         Self { key, key_base64, found: lookup.outcome != Outcome::Absent, value, value_base64, version: lookup.version }
     }
@@ -139,17 +142,24 @@ impl Display {
     fn show(&self, event: Event) {
         let (label, counter, done, total) = match event {
             Event::Download { done, total } => ("hint", "{decimal_bytes}/{decimal_total_bytes}", done, total),
+            Event::SetUp { done, total } => ("set-up", "{decimal_bytes}/{decimal_total_bytes}", done, total),
             Event::Asked { done, total } => ("keys", "{pos}/{len}", done as u64, total as u64),
             Event::CacheTrouble(trouble) => return output::note(format_args!("warning: {trouble}")),
             _ => return,
         };
         if done < total {
             let mut bar = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            bar.take_if(|bar| bar.message() != label).into_iter().for_each(|bar| bar.finish_and_clear());
             return bar.get_or_insert_with(|| output::bar(label, total, counter)).set_position(done);
         }
         self.clear();
         if label == "hint" {
             output::note(format_args!("downloaded {} of hint", output::size(total)));
+        } else if label == "set-up" {
+            output::note(format_args!(
+                "set up this client's copy of the table, with {} of traffic",
+                output::size(total)
+            ));
         }
     }
 

@@ -5,7 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use sotto_schemas::{PublicKey, SigningKey};
+use sotto_pir::Seed;
+use sotto_pir::blind::BlindKey;
+use sotto_schemas::{BlindKeyId, PublicKey, SigningKey, blind_file};
 
 use crate::output;
 
@@ -13,13 +15,24 @@ use crate::output;
 pub struct Args {
     /// Where to write the secret key, for --sign-key; the public key, for --trust-key, goes to FILE.pub
     file: PathBuf,
+    /// Write a key for --blind-key instead, which has no public half
+    #[arg(long)]
+    blind: bool,
 }
 
 pub fn generate(args: Args) -> anyhow::Result<()> {
     let (key, public_file) = (SigningKey::generate()?, args.file.with_added_extension("pub"));
     let (secret, public) = key.to_pem().context("can't encode the key")?;
-    if let Some(taken) = [&args.file, &public_file].into_iter().find(|path| path.exists()) {
+    if let Some(taken) =
+        [&args.file, &public_file].into_iter().take(if args.blind { 1 } else { 2 }).find(|path| path.exists())
+    {
         bail!("{} exists, and a key is never overwritten\n  help: choose another name", taken.display());
+    }
+    if args.blind {
+        let key = BlindKey::new(&Seed::random()?)?;
+        write_new(&args.file, &blind_file::write(&key), 0o600)?;
+        output::note(format_args!("wrote the blinding key to {}; give it to `build` and `serve`", args.file.display()));
+        return output::result(format!("{}\n", BlindKeyId::of(&key)));
     }
     write_new(&args.file, &secret, 0o600)?;
     write_new(&public_file, &public, 0o644)?;
@@ -53,6 +66,14 @@ pub fn signing(path: Option<&Path>) -> anyhow::Result<Option<SigningKey>> {
         })
     };
     path.map(read).transpose()
+}
+
+/// A value of `--blind-key`, which no message repeats unless it is a file's name.
+pub fn blind(path: &Path) -> anyhow::Result<BlindKey> {
+    let bytes = fs::read(path).context("can't read the file of --blind-key")?;
+    blind_file::read(&String::from_utf8_lossy(&bytes)).with_context(|| {
+        format!("{} is not a blinding key\n  help: make one with `sotto keygen --blind FILE`", path.display())
+    })
 }
 
 /// A value of `--trust-key`.

@@ -9,10 +9,13 @@ mod keys_file;
 mod load;
 mod output;
 mod parse;
+mod plan;
 mod report;
 mod selftest;
 mod serve;
 mod store;
+mod table;
+mod usage;
 
 use std::ffi::OsString;
 
@@ -41,6 +44,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Compare the schemes for some data, and recommend one
+    Plan(Box<plan::Args>),
     /// Build a version from a data lake and publish it to a store
     Build(Box<build::Args>),
     /// Answer lookups from a store's newest version
@@ -55,7 +60,9 @@ enum Command {
     Rollback(store::RollbackArgs),
     /// Delete what no recent version or running build needs
     Gc(store::GcArgs),
-    /// Make a key pair for signing versions
+    /// List what each client of a chargeable table has used
+    Usage(usage::Args),
+    /// Make a key pair for signing versions, or a key for blinding a table
     Keygen(keys::Args),
     /// Check and time this machine's kernels and GPUs
     Selftest(selftest::Args),
@@ -102,6 +109,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8
         }
     };
     let status = match command {
+        Command::Plan(args) => plan::run(*args, host).map(|()| 0),
+        Command::Usage(args) => usage::run(args).map(|()| 0),
         Command::Build(args) => build::run(*args, host).map(|()| 0),
         Command::Serve(args) => serve::run(*args).map(|()| 0),
         Command::Get(args) => get::run(args).map(|all_found| if all_found { 0 } else { MISSED }),

@@ -36,7 +36,7 @@ pub fn count(number: u64, noun: &str) -> String {
 
 /// A bar on standard error, which is drawn only on a terminal.
 pub fn bar(label: impl Display, total: u64, counter: &str) -> ProgressBar {
-    let template = format!("{{msg:>8}} [{{bar:32}}] {counter} {{elapsed}}");
+    let template = format!("{{msg:>10}} [{{bar:32}}] {counter} {{elapsed}}");
     let style = ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new(total).with_style(style.progress_chars("=> ")).with_message(label.to_string());
     if !bar.is_hidden() {

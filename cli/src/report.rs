@@ -41,7 +41,7 @@ impl Progress for Bars {
     fn end(&self, StageReport { stage, tasks, seconds, bytes, .. }: &StageReport) {
         self.current().finish_and_clear();
         let written = if *bytes > 0 { format!(", wrote {}", size(*bytes)) } else { String::new() };
-        output::note(format_args!("{stage:>8} {seconds:6.2} s  {}{written}", count(*tasks as u64, "task")));
+        output::note(format_args!("{stage:>10} {seconds:6.2} s  {}{written}", count(*tasks as u64, "task")));
     }
 
     fn note(&self, note: &str) {
@@ -70,6 +70,9 @@ pub fn summary(Report { summary, work, seconds, .. }: &Report, store: &str) -> S
             format!("a layer of {added} new, {changed} changed and {deleted} deleted keys"),
             format!("for a new client, and {} for one that has the version before", size(sizes.new_hint_bytes)),
         ),
+        _ if summary.partitions > 1 => {
+            ("a new base".into(), format!("for each of {}", count(summary.partitions.into(), "partition")))
+        }
         _ => ("a new base".into(), "for each client to download".into()),
     };
     let mut lines = vec![
@@ -82,10 +85,26 @@ pub fn summary(Report { summary, work, seconds, .. }: &Report, store: &str) -> S
             count(sizes.rows, "row"),
             count(sizes.columns, "column")
         ),
-        format!("  hint    {} {hint}", size(sizes.hint_bytes)),
+        match (sizes.setup_bytes, sizes.hint_bytes) {
+            (0, 0) => format!("  hint    none: the manifest's {} are the whole download", size(sizes.manifest_bytes)),
+            (0, bytes) => format!("  hint    {} {hint}", size(bytes)),
+            (bytes, _) => format!("  set-up  {} of traffic for each client", size(bytes)),
+        },
         format!("  lookup  {} up, {} down", size(sizes.query_bytes), size(sizes.answer_bytes)),
         format!("  device  {} ({})", work.device, work.processor),
     ];
+    lines.extend(
+        summary
+            .false_positive_rate
+            .map(|rate| format!("  set     an absent key is found at most once in 2^{} lookups", -rate.log2())),
+    );
+    lines.extend((summary.reveal_bits > 0).then(|| {
+        format!(
+            "  leak    each lookup reveals {0} bits of its key's hash; clients must pass --allow-reveal-bits {0}",
+            summary.reveal_bits
+        )
+    }));
+    lines.extend(summary.blinded.then(|| "  secret  keys are blinded; serve it with the same --blind-key".into()));
     lines.extend(summary.snapshot.iter().map(|snapshot| format!("  source  snapshot {snapshot}")));
     if work.reused_shards > 0 {
         let (shards, hints) = (count(work.reused_shards as u64, "shard"), count(work.reused_hints as u64, "hint"));

@@ -44,6 +44,9 @@ pub struct Args {
     #[arg(long, help_heading = "Versions", value_name = "DIR")]
     cache: Option<PathBuf>,
 
+    /// Keep clients' copies and accounts here [default: `state` in --cache, or else sotto in the user's state folder]
+    #[arg(long, help_heading = "Resources", value_name = "DIR")]
+    state: Option<PathBuf>,
     /// Where scans are made; a GPU must have room for the table
     #[arg(long, help_heading = "Resources", default_value = "cpu", value_parser = parse::device())]
     device: Device,
@@ -77,6 +80,10 @@ pub struct Args {
     #[arg(long, help_heading = "Access", value_name = "FILE")]
     token_file: Option<PathBuf>,
 
+    /// The key of a key-blinded table; may be repeated, for several tables or an old key and a new one
+    #[arg(long, help_heading = "Access", value_name = "FILE", value_delimiter = ',')]
+    blind_key: Vec<PathBuf>,
+
     #[command(flatten, next_help_heading = "Limits")]
     limits: LimitArgs,
 
@@ -96,9 +103,21 @@ struct LimitArgs {
     /// Queries that may be arriving, waiting or running; more are shed
     #[arg(long, value_name = "N", default_value_t = Limits::default().queue, value_parser = parse::count)]
     queue: usize,
-    /// Hint downloads at once
+    /// Hint downloads and set-ups at once
     #[arg(long, value_name = "N", default_value_t = Limits::default().downloads, value_parser = parse::count)]
     max_downloads: usize,
+    /// Keys that one token may look up in key-blinded tables in an hour
+    #[arg(long, value_name = "N", default_value_t = Limits::default().oprf_calls, value_parser = parse::count)]
+    oprf_limit: usize,
+    /// The disk that clients' copies may take in all
+    #[arg(long, value_name = "SIZE", default_value = "16GiB", value_parser = parse::size)]
+    copy_quota: u64,
+    /// Copies of one token; a further one replaces the one used longest ago
+    #[arg(long, value_name = "N", default_value_t = Limits::default().copies_each, value_parser = parse::count)]
+    max_copies: usize,
+    /// How long a copy stays after its last use
+    #[arg(long, value_name = "DURATION", default_value = "7d", value_parser = parse::interval)]
+    copy_expiry: Duration,
     /// Open connections
     #[arg(long, value_name = "N", default_value_t = Limits::default().connections, value_parser = parse::count)]
     max_connections: usize,
@@ -139,6 +158,9 @@ impl Args {
         config.hints_url = self.hints_url;
         config.origins = self.allow_origin;
         (config.poll, config.keep, config.keep_for) = (self.poll, self.keep, self.keep_for);
+        let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("sotto"));
+        config.state = self.state.or_else(|| Some(self.cache.as_ref()?.join("state"))).or_else(usual);
+        config.blind_keys = self.blind_key.iter().map(|path| keys::blind(path)).collect::<Result<_, _>>()?;
         (config.trusted, config.cache) = (self.trust_key, self.cache);
         (config.device, config.threads) = (self.device, self.threads);
         (config.share, config.parts) = (self.part, self.parts);
@@ -154,6 +176,8 @@ impl Args {
         let (given, limits) = (self.limits, &mut config.limits);
         (limits.queue, limits.downloads) = (given.queue, given.max_downloads);
         (limits.connections, limits.streams) = (given.max_connections, given.max_streams as u32);
+        (limits.oprf_calls, limits.copy_quota) = (given.oprf_limit, given.copy_quota);
+        (limits.copies_each, limits.copy_expiry) = (given.max_copies, given.copy_expiry);
         (limits.timeout, limits.idle) = (given.timeout, given.idle_timeout);
         (limits.drain_delay, limits.shutdown) = (given.drain_delay, given.shutdown_timeout);
         Ok(config)

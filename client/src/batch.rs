@@ -6,11 +6,12 @@ use std::sync::Arc;
 
 use sotto_pir::batch::Schedule;
 use sotto_pir::scheme::Retrieved;
-use sotto_pir::{KeyHash, Seed};
+use sotto_pir::{Feature, KeyHash, Seed};
 use sotto_schemas::wire;
 
-use crate::client::{Chase, Shared};
-use crate::loaded::Loaded;
+use crate::chase::Chase;
+use crate::client::Shared;
+use crate::hinted::Hinted;
 use crate::{Client, Error, Event, Lookup};
 
 impl Client {
@@ -19,8 +20,11 @@ impl Client {
     ///
     /// What is sent follows from the number of keys alone. Once in 2^40 batches too many keys lie in one part of the
     /// table, which is [`Error::Overflow`]. Asking again would show that, so it is left to the caller.
+    ///
+    /// It takes a table of the scheme `simple`, in one partition.
     pub async fn get_batch(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Lookup>, Error> {
-        let (keys, mut chase): (Vec<&[u8]>, _) = (keys.iter().map(AsRef::as_ref).collect(), Chase::new(&self.0));
+        let (keys, mut chase): (Vec<_>, _) =
+            (keys.iter().map(AsRef::as_ref).enumerate().collect(), Chase::new(&self.0));
         loop {
             match self.0.batch(&keys).await {
                 Err(error) => chase.follow(error).await?,
@@ -31,9 +35,22 @@ impl Client {
 }
 
 impl Shared {
-    async fn batch(self: &Arc<Self>, keys: &[&[u8]]) -> Result<Vec<Lookup>, Error> {
-        let (loaded, hashes) = self.ready_for(keys, 0).await?;
-        let schedule = Schedule::new(loaded.version.layout(), keys.len());
+    async fn batch(self: &Arc<Self>, keys: &[(usize, &[u8])]) -> Result<Vec<Lookup>, Error> {
+        let manifest = self.position().offer.version.manifest().clone();
+        let refusal = || {
+            Error::Options(format!(
+                "a table of the scheme {} in {} partition(s) can't honour --batch",
+                manifest.scheme.name().name(),
+                manifest.partitions()
+            ))
+        };
+        if !manifest.scheme.name().has(Feature::RowHint) || manifest.partitions() > 1 {
+            return Err(refusal());
+        }
+        let (loaded, sought) = self.ready_for(keys).await?;
+        let (hinted, hashes): (_, Vec<_>) =
+            (loaded.one().ok_or_else(refusal)?.clone(), sought.iter().map(|key| key.hash).collect());
+        let schedule = Schedule::new(hinted.version.layout(), keys.len());
         // Each key's chunk and round. A key that is given twice takes one place, but counts twice towards the rounds.
         let (mut places, mut filled) = (HashMap::new(), vec![0; schedule.chunks.len()]);
         let mut wanted = vec![vec![Seed::random()?.hash_key(&[]); schedule.rounds]; schedule.chunks.len()];
@@ -46,13 +63,13 @@ impl Shared {
 
         let mut by_chunk = Vec::new();
         for (rows, wanted) in schedule.chunks.iter().zip(&wanted) {
-            by_chunk.push(self.ask_region(&loaded, rows, wanted).await?.into_iter().map(Some).collect::<Vec<_>>());
+            by_chunk.push(self.ask_region(&hinted, rows, wanted).await?.into_iter().map(Some).collect::<Vec<_>>());
             self.tell(Event::Asked { done: keys.len() * by_chunk.len() / schedule.chunks.len(), total: keys.len() });
         }
         let above = if schedule.layers.is_empty() {
             Vec::new()
         } else {
-            self.ask_region(&loaded, &schedule.layers, &hashes).await?
+            self.ask_region(&hinted, &schedule.layers, &hashes).await?
         };
 
         let (mut fetched, mut first_of) = (Vec::new(), HashMap::new());
@@ -61,7 +78,7 @@ impl Shared {
             if let Some(mut retrieved) = by_chunk[chunk].get_mut(round).ok_or(Error::Overflow)?.take() {
                 above.get(index).into_iter().for_each(|above| retrieved.join(above));
                 first_of.insert(*key, fetched.len());
-                fetched.push((loaded.clone(), retrieved));
+                fetched.push(hinted.fetched(&sought[index], retrieved));
             }
         }
         let lookups = self.decode(fetched).await?;
@@ -70,15 +87,15 @@ impl Shared {
 
     async fn ask_region(
         &self,
-        loaded: &Arc<Loaded>,
+        hinted: &Arc<Hinted>,
         rows: &Range<usize>,
         keys: &[KeyHash],
     ) -> Result<Vec<Retrieved>, Error> {
         let mut retrieved = Vec::new();
-        for keys in keys.chunks(wire::batch_limit(loaded.version.scheme())) {
-            let (preparing, region, count) = (loaded.clone(), rows.clone(), keys.len());
+        for keys in keys.chunks(wire::batch_limit(hinted.version.scheme())) {
+            let (preparing, region, count) = (hinted.clone(), rows.clone(), keys.len());
             let queries = self.platform.compute(move || preparing.scheme.prepare_region(region, count)).await??;
-            retrieved.extend(self.ask(loaded, queries, keys, Some(rows)).await?);
+            retrieved.extend(self.ask(hinted, queries, keys, Some(rows)).await?);
         }
         Ok(retrieved)
     }

@@ -1,13 +1,19 @@
 //! What a client keeps of one store: `STORE_ID/DIGEST` for each hint, and `STORE_ID/N.json` for its newest manifest.
+//! An audited set adds `chooser`, and a copy its journal.
 //!
 //! A file appears whole or not at all, and is read into memory and checked each time that it is used. So processes
 //! can share a cache without locks, and nothing that happens to it can change a result.
 
 use bytes::Bytes;
+use sotto_pir::Seed;
 use sotto_schemas::{Digest, Object, StoreId, Version, manifest};
 
-use crate::Event;
 use crate::client::Shared;
+use crate::{Error, Event};
+
+const CHOOSER: &str = "chooser";
+/// The end of a journal's name, which starts with its version's digest.
+pub(crate) const JOURNAL: &str = ".copy";
 
 /// A store's files as they were when it was listed.
 pub(crate) struct Cache<'a> {
@@ -58,6 +64,21 @@ impl<'a> Cache<'a> {
         None
     }
 
+    /// The secret from which a filter is drawn for each version. It is kept, so that a later run needs no other hint.
+    pub async fn chooser(&self) -> Result<Seed, Error> {
+        let kept = if self.client.platform.has_cache() {
+            self.client.platform.read(&self.path(CHOOSER)).await.ok()
+        } else {
+            None
+        };
+        if let Some(seed) = kept.and_then(|bytes| bytes[..].try_into().ok()) {
+            return Ok(Seed(seed));
+        }
+        let seed = Seed::random()?;
+        self.write(CHOOSER, seed.0.to_vec().into()).await;
+        Ok(seed)
+    }
+
     /// The highest version that a client of this cache has had, of those that this one would trust.
     pub async fn newest(&self) -> Option<Version> {
         let manifests = self.files.iter().filter(|(_, length)| *length <= manifest::MAX_BYTES as u64);
@@ -92,12 +113,21 @@ impl<'a> Cache<'a> {
             return;
         }
         let own = format!("{}.json", version.number());
-        if self.newest().await.is_none_or(|newest| newest.digest() != version.digest()) {
+        let is_new = self.newest().await.is_none_or(|newest| newest.digest() != version.digest());
+        if is_new {
             self.write(&own, version.bytes().clone()).await;
         }
         for (name, _) in &self.files {
-            let is_unused = |digest: Digest| version.shards().iter().all(|shard| shard.hint.digest != digest);
-            if name.parse().is_ok_and(is_unused) || number_of(name).is_some() && *name != own {
+            // The manifest doesn't list every partition's hints, so there they all go when the version changes.
+            let is_unused = |digest: Digest| {
+                if version.manifest().partitions() > 1 {
+                    is_new
+                } else {
+                    version.hints().all(|hint| hint.digest != digest)
+                }
+            };
+            let is_old_journal = name.ends_with(JOURNAL) && !name.starts_with(&version.digest().to_string());
+            if name.parse().is_ok_and(is_unused) || is_old_journal || number_of(name).is_some() && *name != own {
                 self.client.platform.remove(&self.path(name)).await;
             }
         }

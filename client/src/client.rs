@@ -4,14 +4,16 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use sotto_pir::record::Record;
 use sotto_pir::scheme::{PreparedQuery, Retrieved};
 use sotto_pir::{Kernel, KeyHash};
 use sotto_schemas::{Version, wire};
 
+use crate::chase::Chase;
 use crate::daemon::Daemon;
-use crate::loaded::Loaded;
-use crate::platform::{self, BackOff, Platform};
+use crate::hinted::Hinted;
+use crate::loaded::{Loaded, Reader};
+use crate::platform::{self, Platform};
+use crate::sought::{Fetched, Sought, normalize};
 use crate::versions::Position;
 use crate::{Error, Event, Options, Refresh, RefreshCost};
 
@@ -46,6 +48,8 @@ pub struct Traffic {
     pub sent: u64,
     /// Their answers' bytes.
     pub received: u64,
+    /// The bytes that set-ups of its own copy have sent and received.
+    pub set_up: u64,
 }
 
 /// A client of one table. Clones share its connection, hint and prepared queries.
@@ -60,11 +64,8 @@ pub(crate) struct Shared {
     pub position: Mutex<Position>,
     /// Held while the client moves to another version.
     pub moving: futures::lock::Mutex<()>,
-    traffic: Mutex<Traffic>,
+    pub traffic: Mutex<Traffic>,
 }
-
-/// What has come back for a key, not yet decoded.
-pub(crate) type Fetched = (Arc<Loaded>, Retrieved);
 
 /// No lock here guards anything that a panic could leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -102,11 +103,11 @@ impl Client {
         self.0.position().offer.version
     }
 
-    /// Moves to the daemon's newest version, downloads what it lacks of its hint, and returns it.
+    /// Moves to the daemon's newest version, downloads what it lacks of its hint or sets up its copy, and returns it.
     pub async fn refresh(&self) -> Result<Version, Error> {
         let (loaded, _) = self.0.refresh().await?;
         loaded.top_up(&self.0);
-        Ok(loaded.version.clone())
+        Ok(loaded.version().clone())
     }
 
     /// What [`Client::refresh`] would download now. It fetches only the manifest.
@@ -114,14 +115,18 @@ impl Client {
         self.0.refresh_cost().await
     }
 
-    /// Has at least `count` queries ready, so that as many lookups cost only their round trips.
+    /// Has at least `count` queries ready, so that as many lookups cost only their round trips. It does nothing where the
+    /// key chooses the partition, or queries need no preparing.
     pub async fn prepare(&self, count: usize) -> Result<(), Error> {
-        self.0.loaded().await?.fill(&self.0, count).await
+        match self.0.loaded().await?.one() {
+            Some(hinted) => hinted.fill(&self.0, count).await,
+            None => Ok(()),
+        }
     }
 
     /// How many queries are ready.
     pub fn prepared(&self) -> usize {
-        self.0.position().loaded.map_or(0, |loaded| loaded.prepared())
+        self.0.position().loaded.and_then(|loaded| Some(loaded.one()?.prepared())).unwrap_or(0)
     }
 
     /// What its lookups have sent and received so far.
@@ -134,79 +139,29 @@ impl Client {
         self.get_many(&[key.as_ref()]).await?.pop().ok_or_else(|| Error::System("a lookup was lost".into()))
     }
 
-    /// Whether the table has this key.
+    /// Whether the table has this key. A set says so of an absent key too, at its stated rate.
     pub async fn contains(&self, key: impl AsRef<[u8]>) -> Result<bool, Error> {
         Ok(self.get(key).await?.outcome != Outcome::Absent)
     }
 
     /// Looks up keys, in order, many to a pass over the table. If any can't be a key of the table, none is sent.
     pub async fn get_many(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Lookup>, Error> {
-        let keys: Vec<&[u8]> = keys.iter().map(AsRef::as_ref).collect();
-        let (mut fetched, mut chase) = (Vec::with_capacity(keys.len()), Chase::new(&self.0));
-        while fetched.len() < keys.len() {
-            let before = fetched.len();
-            if let Err(error) = self.0.fetch(&keys, &mut fetched).await {
-                chase = if fetched.len() > before { Chase::new(&self.0) } else { chase };
+        let (mut fetched, mut chase): (Vec<Option<Fetched>>, _) =
+            (keys.iter().map(|_| None).collect(), Chase::new(&self.0));
+        let mut before = keys.len();
+        loop {
+            let lacking: Vec<_> =
+                keys.iter().map(AsRef::as_ref).enumerate().filter(|(index, _)| fetched[*index].is_none()).collect();
+            if lacking.is_empty() {
+                return self.0.decode(fetched.into_iter().flatten().collect()).await;
+            } else if std::mem::replace(&mut before, lacking.len()) > lacking.len() {
+                chase = Chase::new(&self.0);
+            }
+            if let Err(error) = self.0.fetch(&lacking, &mut fetched).await {
                 chase.follow(error).await?;
             }
         }
-        self.0.decode(fetched).await
     }
-}
-
-/// Following a daemon that no longer holds the client's version, or doesn't yet.
-pub(crate) struct Chase<'a> {
-    client: &'a Arc<Shared>,
-    back_off: BackOff,
-    is_first: bool,
-}
-
-impl<'a> Chase<'a> {
-    pub fn new(client: &'a Arc<Shared>) -> Self {
-        Self { client, back_off: BackOff::new(client.options.timeout), is_first: true }
-    }
-
-    /// Readies another try after `error`, or returns the error to report.
-    pub async fn follow(&mut self, mut error: Error) -> Result<(), Error> {
-        let client = self.client;
-        // A hint that a CDN lacks for good is one of a version that has been collected.
-        let is_gone = matches!(error, Error::Download { .. })
-            && self.is_first
-            && client
-                .refresh_cost()
-                .await
-                .is_ok_and(|newest| newest.version > client.position().offer.version.number());
-        while error.is_outdated() || is_gone && self.is_first {
-            let own = client.position().offer.version;
-            let held = own.number();
-            let offered = match client.options.refresh {
-                Refresh::Manual => match client.newest().await? {
-                    (offer, offered) if offer.version.digest() == own.digest() => Ok(offered),
-                    _ => Err(Error::RefreshNeeded),
-                },
-                _ => client.refresh().await.map(|(_, offered)| offered),
-            };
-            let is_first = std::mem::take(&mut self.is_first);
-            match offered {
-                Ok(offered) if offered >= held && is_first => return Ok(()),
-                Ok(offered) if offered < held => {
-                    client.daemon.redial();
-                    error = Error::Behind { offered, held };
-                }
-                Ok(_) => {}
-                Err(other) if other.is_outdated() && self.back_off.wait().await => continue,
-                Err(other) => return Err(other),
-            }
-            return if self.back_off.wait().await { Ok(()) } else { Err(error) };
-        }
-        Err(error)
-    }
-}
-
-/// The hashes of the keys from `first` on.
-pub(crate) fn hash_keys(version: &Version, keys: &[&[u8]], first: usize) -> Result<Vec<KeyHash>, Error> {
-    let hash = |index: usize| version.hash_key(keys[index]).map_err(|reason| Error::InvalidKey { index, reason });
-    (first..keys.len()).map(hash).collect()
 }
 
 impl Shared {
@@ -214,36 +169,77 @@ impl Shared {
         (self.options.on_event)(event);
     }
 
-    /// The client's version with its hint, and the hashes of the keys from `first` on. Bad keys cost no download.
-    pub async fn ready_for(
-        self: &Arc<Self>,
-        keys: &[&[u8]],
-        first: usize,
-    ) -> Result<(Arc<Loaded>, Vec<KeyHash>), Error> {
-        if let Position { offer, loaded: None } = self.position() {
-            hash_keys(&offer.version, keys, first)?;
-        }
-        let loaded = self.loaded().await?;
-        let hashes = hash_keys(&loaded.version, keys, first)?;
-        Ok((loaded, hashes))
+    /// Does some work, off the async threads if it `is_long`. Handing it over takes as long as a small lookup.
+    pub async fn compute<T: Send + 'static>(
+        &self,
+        is_long: bool,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        if is_long { self.platform.compute(work).await } else { Ok(work()) }
     }
 
-    /// Asks the current version for the keys that `fetched` still lacks.
-    async fn fetch(self: &Arc<Self>, keys: &[&[u8]], fetched: &mut Vec<Fetched>) -> Result<(), Error> {
-        let (loaded, hashes) = self.ready_for(keys, fetched.len()).await?;
-        for batch in hashes.chunks(wire::batch_limit(loaded.version.scheme())) {
-            let queries = loaded.take(self, batch.len()).await?;
-            fetched.extend(self.ask(&loaded, queries, batch, None).await?.into_iter().map(|one| (loaded.clone(), one)));
-            self.tell(Event::Asked { done: fetched.len(), total: keys.len() });
+    /// The client's version with its hint, and what finds each key in it. Bad keys cost no download and no OPRF call.
+    pub async fn ready_for(self: &Arc<Self>, keys: &[(usize, &[u8])]) -> Result<(Arc<Loaded>, Vec<Sought>), Error> {
+        if let Position { offer, loaded: None } = self.position() {
+            normalize(&offer.version, keys)?;
+        }
+        let loaded = self.loaded().await?;
+        let sought = self.seek(loaded.version(), normalize(loaded.version(), keys)?).await?;
+        Ok((loaded, sought))
+    }
+
+    /// Asks the current version for these keys, each of which has its place in `fetched`.
+    async fn fetch(self: &Arc<Self>, keys: &[(usize, &[u8])], fetched: &mut [Option<Fetched>]) -> Result<(), Error> {
+        let (loaded, sought) = self.ready_for(keys).await?;
+        let mut sought: Vec<(usize, Sought)> = keys.iter().map(|(place, _)| *place).zip(sought).collect();
+        let (total, mut done) = (fetched.len(), fetched.len() - keys.len());
+        let mut deliver = |batch: &[(usize, Sought)], results: Vec<Fetched>| {
+            done += results.len();
+            batch.iter().zip(results).for_each(|((place, _), result)| fetched[*place] = Some(result));
+            self.tell(Event::Asked { done, total });
+        };
+        if let Reader::Copy(copy) = &loaded.reader {
+            let mut rest = &sought[..];
+            while !rest.is_empty() {
+                let results = copy.ask(self, rest).await?;
+                deliver(rest.split_off(..results.len()).unwrap_or_default(), results);
+            }
+            return Ok(());
+        }
+
+        let partition = |(_, key): &(usize, Sought)| key.hash.split(loaded.version().manifest().reveal_bits).0;
+        sought.sort_by_key(partition);
+        for keys in sought.chunk_by(|a, b| partition(a) == partition(b)).collect::<Vec<_>>() {
+            let hinted = loaded.partition(self, partition(&keys[0])).await?;
+            for batch in keys.chunks(wire::batch_limit(hinted.version.scheme())) {
+                let hashes: Vec<KeyHash> = batch.iter().map(|(_, key)| hinted.version.salted(key.hash)).collect();
+                let retrieved = self.ask(&hinted, hinted.take(self, batch.len()).await?, &hashes, None).await?;
+                deliver(
+                    batch,
+                    batch.iter().zip(retrieved).map(|((_, key), retrieved)| hinted.fetched(key, retrieved)).collect(),
+                );
+            }
         }
         loaded.top_up(self);
         Ok(())
     }
 
+    /// Adds an exchange to the client's traffic.
+    pub fn count(&self, lookups: usize, queries: &[Bytes], answers: &[Bytes]) {
+        let (mut traffic, [sent, received]) =
+            (lock(&self.traffic), [queries, answers].map(|all| all.iter().map(|one| one.len() as u64).sum::<u64>()));
+        (traffic.queries, traffic.sent, traffic.received) =
+            (traffic.queries + lookups as u64, traffic.sent + sent, traffic.received + received);
+        drop(traffic);
+        for (query, answer) in queries.iter().zip(answers).filter(|_| lookups > 0) {
+            self.tell(Event::Exchanged { query: query.clone(), answer: answer.clone() });
+        }
+    }
+
     /// One request, for these rows or all.
     pub async fn ask(
         &self,
-        loaded: &Loaded,
+        hinted: &Hinted,
         queries: Vec<Box<dyn PreparedQuery>>,
         keys: &[KeyHash],
         rows: Option<&Range<usize>>,
@@ -253,32 +249,17 @@ impl Shared {
             .zip(keys)
             .map(|(query, key)| query.aim(key).map(|(bytes, pending)| (Bytes::from(bytes), pending)));
         let (queries, pending): (Vec<_>, Vec<_>) = aimed.collect::<Result<_, _>>()?;
-        let answers = self.daemon.answers(&loaded.version, &queries, rows, true).await?;
-        for (query, answer) in queries.iter().zip(&answers) {
-            let mut traffic = lock(&self.traffic);
-            traffic.queries += 1;
-            traffic.sent += query.len() as u64;
-            traffic.received += answer.len() as u64;
-            drop(traffic);
-            self.tell(Event::Exchanged { query: query.clone(), answer: answer.clone() });
-        }
-        Ok(pending
-            .into_iter()
-            .zip(answers)
-            .map(|(pending, answer)| pending.receive(&answer))
-            .collect::<Result<_, _>>()?)
+        let answers = self.daemon.answers(&hinted.version, &queries, rows, true).await?;
+        self.count(queries.len(), &queries, &answers);
+        let is_long = answers.iter().map(Bytes::len).sum::<usize>() > 1 << 16;
+        let receive = move || {
+            pending.into_iter().zip(answers).map(|(pending, answer)| pending.receive(&answer)).collect::<Result<_, _>>()
+        };
+        Ok(self.compute(is_long, receive).await??)
     }
 
     /// Only here, with all sent, does anything happen whose time or success depends on what was found.
     pub async fn decode(&self, fetched: Vec<Fetched>) -> Result<Vec<Lookup>, Error> {
-        let decode = |(loaded, retrieved): Fetched| {
-            let outcome = match loaded.scheme.decode(retrieved)? {
-                Some(Record::Value(value)) => Outcome::Value(value),
-                Some(Record::Null) => Outcome::Null,
-                Some(Record::Deleted) | None => Outcome::Absent,
-            };
-            Ok(Lookup { outcome, version: loaded.version.number() })
-        };
-        self.platform.compute(move || fetched.into_iter().map(decode).collect()).await?
+        self.compute(fetched.len() > 1, move || fetched.into_iter().map(|read| read()).collect()).await?
     }
 }

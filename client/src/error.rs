@@ -63,6 +63,16 @@ pub enum Error {
         /// The limit.
         limit: u64,
     },
+    /// The table's lookups show more of a key's hash than the client's user allows. Nothing was sent.
+    #[error(
+        "each lookup in this table shows {bits} bits of its key's hash, and this client allows {allowed}\n  help: if that is acceptable, pass --allow-reveal-bits {bits}"
+    )]
+    Reveals {
+        /// What the table needs.
+        bits: u8,
+        /// What is allowed.
+        allowed: u8,
+    },
     /// Too many keys of a batch lie in one part of the table.
     #[error("too many keys of the batch lie in one part of the table\n  help: look them up in the ordinary way")]
     Overflow,
@@ -107,7 +117,9 @@ impl From<sotto_pir::Error> for Error {
     fn from(error: sotto_pir::Error) -> Self {
         match error {
             sotto_pir::Error::DamagedRecord => Self::Damaged("a record in the answer".into()),
-            sotto_pir::Error::Length { .. } | sotto_pir::Error::Undecryptable => Self::Damaged("an answer".into()),
+            sotto_pir::Error::Length { .. } | sotto_pir::Error::Malformed(_) | sotto_pir::Error::Undecryptable => {
+                Self::Damaged("an answer".into())
+            }
             error => Self::System(error.to_string()),
         }
     }
@@ -125,6 +137,7 @@ impl Error {
             Self::Behind { .. } => "behind",
             Self::Untrusted(_) => "untrusted",
             Self::HintTooLarge { .. } => "hint-too-large",
+            Self::Reveals { .. } => "reveals",
             Self::Overflow => "overflow",
             Self::Refused { .. } => "refused",
             Self::Download { .. } => "download",

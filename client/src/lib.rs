@@ -12,21 +12,27 @@
 //! # }
 //! ```
 //!
-//! Nothing that a client sends, and no retry or download, depends on a key or on what an answer held.
+//! Nothing that a client sends, and no retry or download, depends on a key or on what an answer held, but for the
+//! bits that [`Options::allow_reveal_bits`] allows and the hits in a chargeable table.
 //!
 //! It needs a tokio runtime. The Python and browser clients are this same code.
 
 mod batch;
 mod cache;
+mod chase;
 mod client;
+#[cfg_attr(target_family = "wasm", path = "copy/absent.rs")]
+mod copy;
 mod daemon;
 mod download;
 mod error;
+mod hinted;
 #[cfg(not(target_family = "wasm"))]
 pub mod load;
 mod loaded;
 mod options;
 mod platform;
+mod sought;
 mod versions;
 
 pub use client::{Client, Lookup, Outcome, Traffic};

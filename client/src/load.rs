@@ -12,9 +12,10 @@ use sotto_pir::Seed;
 use sotto_pir::scheme::PendingAnswer;
 use sotto_schemas::wire::Reason;
 
-use crate::client::{Chase, lock};
+use crate::chase::Chase;
+use crate::client::lock;
 use crate::daemon::Daemon;
-use crate::loaded::Loaded;
+use crate::hinted::Hinted;
 use crate::platform::BackOff;
 use crate::{Client, Error};
 
@@ -42,27 +43,27 @@ enum Expected {
 
 /// The queries for one version.
 struct Stock {
-    loaded: Arc<Loaded>,
+    hinted: Arc<Hinted>,
     queries: Vec<(Bytes, Mutex<Expected>)>,
 }
 
 impl Stock {
     async fn new(client: &Client, wanted: usize) -> Result<Self, Error> {
-        let loaded = client.0.loaded().await?;
-        let count = wanted.min(MAX_QUERIES).min(MAX_BYTES / loaded.version.scheme().query_bytes()).max(1);
+        let hinted = client.0.loaded().await?.partition(&client.0, 0).await?;
+        let count = wanted.min(MAX_QUERIES).min(MAX_BYTES / hinted.version.scheme().query_bytes()).max(1);
         let mut queries = Vec::new();
-        for prepared in loaded.take(&client.0, count).await? {
+        for prepared in hinted.take(&client.0, count).await? {
             let (query, pending) = prepared.aim(&Seed::random()?.hash_key(&[]))?;
             queries.push((query.into(), Mutex::new(Expected::Pending(pending))));
         }
-        Ok(Self { loaded, queries })
+        Ok(Self { hinted, queries })
     }
 
     async fn ask(&self, daemon: &Daemon, number: u64) -> Result<(), Error> {
         let (query, expected) = &self.queries[number as usize % self.queries.len()];
-        let answer = daemon.answers(&self.loaded.version, std::slice::from_ref(query), None, false).await?.remove(0);
+        let answer = daemon.answers(&self.hinted.version, std::slice::from_ref(query), None, false).await?.remove(0);
         let is_right = match std::mem::replace(&mut *lock(expected), Expected::Known(answer.clone())) {
-            Expected::Pending(pending) => self.loaded.scheme.decode(pending.receive(&answer)?).is_ok(),
+            Expected::Pending(pending) => self.hinted.scheme.decode(pending.receive(&answer)?).is_ok(),
             Expected::Known(known) => known == answer,
         };
         is_right.then_some(()).ok_or_else(|| Error::Damaged(format!("an answer from {}", daemon.url)))

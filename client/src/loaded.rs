@@ -1,127 +1,100 @@
-//! A version with its hint, and the queries prepared for it.
+//! A version with all that its lookups need.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use bytes::Bytes;
-use futures::stream::{self, StreamExt, TryStreamExt};
-use sotto_pir::scheme::{PreparedQuery, ScanClient};
-use sotto_schemas::{Object, Version};
+use sotto_pir::Seed;
+use sotto_schemas::Version;
 
+use crate::Error;
 use crate::cache::Cache;
 use crate::client::{Shared, lock};
+use crate::copy::OwnCopy;
 use crate::daemon::Offer;
-use crate::download::Download;
-use crate::{Error, platform};
+use crate::hinted::Hinted;
 
-const AT_ONCE: usize = 4;
+/// The most partitions in memory, as far as their hints are within the client's limit. The cache keeps the others.
+const HELD_PARTITIONS: u64 = 16;
 
 pub(crate) struct Loaded {
-    pub version: Version,
-    pub scheme: Box<dyn ScanClient>,
-    pub hints: HashMap<Object, Bytes>,
-    pool: Mutex<Vec<Box<dyn PreparedQuery>>>,
-    is_filling: AtomicBool,
+    pub offer: Offer,
+    pub reader: Reader,
 }
 
-/// A version's hints, each once.
-pub(crate) fn hints_of(version: &Version) -> Vec<Object> {
-    let mut hints: Vec<Object> = version.shards().iter().map(|shard| shard.hint).collect();
-    hints.sort_unstable_by_key(|hint| (hint.digest, hint.bytes));
-    hints.dedup();
-    hints
+pub(crate) enum Reader {
+    /// One partition serves every key.
+    One(Arc<Hinted>),
+    /// The key's hash chooses the partition. These were used last.
+    ByKey(Mutex<VecDeque<Arc<Hinted>>>),
+    Copy(Box<OwnCopy>),
 }
 
 impl Loaded {
-    /// Takes each hint from the version `before`, from the cache or, if it may, from the network.
     pub async fn fetch(
         client: &Shared,
         offer: &Offer,
         before: Option<Arc<Self>>,
         may_download: bool,
     ) -> Result<Arc<Self>, Error> {
-        let (version, cache) = (offer.version.clone(), &Cache::list(client, offer.version.manifest().store_id).await);
-        let find = |object: Object| {
-            let held = before.as_ref().and_then(|before| before.hints.get(&object)).cloned();
-            async move { (object, if held.is_some() { held } else { cache.hint(object).await }) }
+        let (version, list) = (&offer.version, || Cache::list(client, offer.version.manifest().store_id));
+        let partitions = version.manifest().partitions();
+        if partitions > 1 {
+            list().await.settle_on(version).await;
+        }
+        let reader = if let Some(pai) = version.scheme().copying() {
+            Reader::Copy(Box::new(OwnCopy::open(client, version, pai)?))
+        } else if version.manifest().reveal_bits > 0 {
+            Reader::ByKey(Mutex::default())
+        } else {
+            // The partitions are an audited set's filters. One is drawn for each version, whatever the keys.
+            let chooser = if partitions > 1 { list().await.chooser().await? } else { Seed([0; 32]) };
+            let (chosen, before) = (
+                chooser.hash_key(&version.digest().0).part_of(partitions as usize),
+                before.and_then(|before| before.one().cloned()),
+            );
+            Reader::One(Hinted::fetch(client, offer, chosen as u32, before, may_download).await?)
         };
-        let found: Vec<_> = stream::iter(hints_of(&version)).map(find).buffered(AT_ONCE).collect().await;
-        let lacking: Vec<Object> =
-            found.iter().filter(|(_, bytes)| bytes.is_none()).map(|(object, _)| *object).collect();
-        let mut hints: HashMap<_, _> = found.into_iter().filter_map(|(object, bytes)| Some((object, bytes?))).collect();
-
-        if !lacking.is_empty() {
-            if !may_download {
-                return Err(Error::RefreshNeeded);
-            }
-            let public = client.options.hints_url.as_deref().or(offer.hints_url.as_deref());
-            let download = &Download::new(client, public, lacking.iter().map(|object| object.bytes).sum())?;
-            let get = |object: Object| async move {
-                let bytes = download.get(object).await?;
-                cache.write(object.digest, bytes.clone()).await;
-                Ok::<_, Error>((object, bytes))
-            };
-            hints.extend(stream::iter(lacking).map(get).buffer_unordered(AT_ONCE).try_collect::<Vec<_>>().await?);
+        if partitions == 1 {
+            list().await.settle_on(version).await;
         }
-        let kernel = client.kernel;
-        let assemble = move || {
-            let in_order: Vec<Bytes> = version.shards().iter().map(|shard| hints[&shard.hint].clone()).collect();
-            let scheme = version.client(kernel, &in_order)?;
-            let pool = scheme.adopt(before.map(|before| std::mem::take(&mut *lock(&before.pool))).unwrap_or_default());
-            Ok::<_, Error>(Arc::new(Self {
-                version,
-                scheme,
-                hints,
-                pool: Mutex::new(pool),
-                is_filling: AtomicBool::new(false),
-            }))
+        Ok(Arc::new(Self { offer: offer.clone(), reader }))
+    }
+
+    pub fn version(&self) -> &Version {
+        &self.offer.version
+    }
+
+    /// The partition that serves every key, if one does. Only such a one has queries prepared ahead.
+    pub fn one(&self) -> Option<&Arc<Hinted>> {
+        if let Reader::One(hinted) = &self.reader { Some(hinted) } else { None }
+    }
+
+    /// What serves the keys whose hashes choose this partition.
+    pub async fn partition(&self, client: &Shared, number: u32) -> Result<Arc<Hinted>, Error> {
+        let held = match &self.reader {
+            Reader::One(hinted) => return Ok(hinted.clone()),
+            Reader::ByKey(held) => held,
+            Reader::Copy(_) => return Err(self.cannot("a load test")),
         };
-        let loaded = client.platform.compute(assemble).await??;
-        Cache::list(client, offer.version.manifest().store_id).await.settle_on(&loaded.version).await;
-        Ok(loaded)
-    }
-
-    pub fn prepared(&self) -> usize {
-        lock(&self.pool).len()
-    }
-
-    /// Queries from the pool, and as many new ones as that lacks.
-    pub async fn take(self: &Arc<Self>, client: &Shared, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error> {
-        let mut queries = {
-            let mut pool = lock(&self.pool);
-            let rest = pool.len().saturating_sub(count);
-            pool.split_off(rest)
+        let found = lock(held).iter().find(|hinted| hinted.version.partition() == number).cloned();
+        let hinted = match found {
+            Some(hinted) => hinted,
+            None => Hinted::fetch(client, &self.offer, number, None, true).await?,
         };
-        if let lacking @ 1.. = count - queries.len() {
-            let loaded = self.clone();
-            queries.extend(client.platform.compute(move || loaded.scheme.prepare(lacking)).await??);
-        }
-        Ok(queries)
+        let mut held = lock(held);
+        held.retain(|other| other.version.partition() != number);
+        held.push_front(hinted.clone());
+        held.truncate(
+            (client.options.max_hint / hinted.version.sizes(None).hint_bytes.max(1)).clamp(1, HELD_PARTITIONS) as usize,
+        );
+        Ok(hinted)
     }
 
-    /// Fills the pool up to `size`.
-    pub async fn fill(self: &Arc<Self>, client: &Shared, size: usize) -> Result<(), Error> {
-        if let lacking @ 1.. = size.saturating_sub(self.prepared()) {
-            let loaded = self.clone();
-            let queries = client.platform.compute(move || loaded.scheme.prepare(lacking)).await??;
-            lock(&self.pool).extend(queries);
-        }
-        Ok(())
+    pub fn cannot(&self, what: &str) -> Error {
+        Error::Options(format!("the scheme {} can't honour {what}", self.version().manifest().scheme.name().name()))
     }
 
-    /// Fills the pool in the background once it is half empty, since queries cost much less when made together.
-    pub fn top_up(self: &Arc<Self>, client: &Arc<Shared>) {
-        let size = client.options.prepared;
-        if size > 0 && self.prepared() <= size / 2 && !self.is_filling.swap(true, Ordering::Relaxed) {
-            let (loaded, client) = (self.clone(), client.clone());
-            platform::spawn(async move {
-                // In a browser's one thread, the lookup that has just ended is delivered first.
-                platform::sleep(std::time::Duration::from_millis(1)).await;
-                // A lookup that finds the pool empty meets the same error, and reports it.
-                let _ = loaded.fill(&client, size).await;
-                loaded.is_filling.store(false, Ordering::Relaxed);
-            });
-        }
+    pub fn top_up(&self, client: &Arc<Shared>) {
+        self.one().into_iter().for_each(|hinted| hinted.top_up(client));
     }
 }

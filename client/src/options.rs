@@ -21,6 +21,13 @@ pub enum Event {
         /// Bytes that the cache lacked.
         total: u64,
     },
+    /// The client's own copy of the table is being set up. The last such event has `done == total`.
+    SetUp {
+        /// Bytes sent and received so far.
+        done: u64,
+        /// Those of the whole set-up.
+        total: u64,
+    },
     /// Some of a batch's keys have been asked for.
     Asked {
         /// Keys so far.
@@ -67,6 +74,7 @@ pub struct Options {
     #[cfg_attr(target_family = "wasm", allow(dead_code))]
     pub(crate) threads: usize,
     pub(crate) max_hint: u64,
+    pub(crate) allow_reveal_bits: u8,
     pub(crate) trusted: Vec<PublicKey>,
     pub(crate) credentials: Credentials,
     pub(crate) on_event: Arc<dyn Fn(Event) + Send + Sync>,
@@ -84,6 +92,7 @@ impl Options {
             prepared: 8,
             threads: 0,
             max_hint: 1 << 30,
+            allow_reveal_bits: 0,
             trusted: Vec::new(),
             credentials: Credentials::default(),
             on_event: Arc::new(|_| ()),
@@ -100,7 +109,7 @@ impl Options {
         Self { hints_url: Some(url.into()), ..self }
     }
 
-    /// Keeps hints in this folder, which processes may share. Without one, each client downloads its own.
+    /// Keeps hints, and the state of copies, in this folder, which processes may share. Without one, each client downloads its own.
     pub fn cache(self, folder: impl Into<PathBuf>) -> Self {
         Self { cache: Some(folder.into()), ..self }
     }
@@ -128,6 +137,12 @@ impl Options {
     /// Refuses a version whose hint has more bytes than this. The default is 1 GiB.
     pub fn max_hint(self, bytes: u64) -> Self {
         Self { max_hint: bytes, ..self }
+    }
+
+    /// Lets each lookup show the daemon and the CDN up to this many bits of its key's hash, as a table with partitions
+    /// needs. The default is 0.
+    pub fn allow_reveal_bits(self, bits: u8) -> Self {
+        Self { allow_reveal_bits: bits, ..self }
     }
 
     /// Uses only versions that this key, or another one given here, has signed.

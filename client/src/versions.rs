@@ -8,7 +8,8 @@ use sotto_schemas::Version;
 use crate::cache::Cache;
 use crate::client::{Shared, lock};
 use crate::daemon::Offer;
-use crate::loaded::{Loaded, hints_of};
+use crate::hinted::hints_of;
+use crate::loaded::{Loaded, Reader};
 use crate::{Error, Event, Refresh, platform};
 
 /// What [`crate::Client::refresh`] would do.
@@ -17,7 +18,7 @@ use crate::{Error, Event, Refresh, platform};
 pub struct RefreshCost {
     /// The version that it would move to.
     pub version: u64,
-    /// The bytes of hint that it would download.
+    /// The bytes of hint that it would download, or that a set-up would send and receive.
     pub bytes: u64,
 }
 
@@ -33,7 +34,16 @@ impl Shared {
     /// Refuses a version that this client's user wouldn't have it use.
     pub fn admit(&self, version: &Version) -> Result<(), Error> {
         version.require_signer(&self.options.trusted)?;
-        let (bytes, limit) = (version.sizes(None).hint_bytes, self.options.max_hint);
+        let (bits, allowed, sizes) =
+            (version.manifest().reveal_bits, self.options.allow_reveal_bits, version.sizes(None));
+        if bits > allowed {
+            return Err(Error::Reveals { bits, allowed });
+        } else if bits > 0 && self.options.refresh == Refresh::Manual {
+            return Err(Error::Options(
+                "a table with partitions can't honour manual refresh, since each key needs its own hint".into(),
+            ));
+        }
+        let (bytes, limit) = (sizes.hint_bytes.max(sizes.answer_bytes), self.options.max_hint);
         if bytes > limit { Err(Error::HintTooLarge { bytes, limit }) } else { Ok(()) }
     }
 
@@ -65,8 +75,17 @@ impl Shared {
     pub async fn refresh_cost(&self) -> Result<RefreshCost, Error> {
         let version = self.newest().await?.0.version;
         let (held, cache) = (self.position().loaded, Cache::list(self, version.manifest().store_id).await);
-        let is_here = |hint: &_| cache.has(hint) || held.as_ref().is_some_and(|held| held.hints.contains_key(hint));
-        let bytes = hints_of(&version).iter().filter(|hint| !is_here(hint)).map(|hint| hint.bytes).sum();
+        let one = held.as_ref().and_then(|held| held.one());
+        let is_here = |hint: &_| cache.has(hint) || one.is_some_and(|one| one.hints.contains_key(hint));
+        let bytes =
+            match held.as_ref().filter(|held| held.version().digest() == version.digest()).map(|held| &held.reader) {
+                Some(Reader::Copy(copy)) if !copy.is_ready().await => version.sizes(None).setup_bytes,
+                Some(_) => 0,
+                None => {
+                    hints_of(&version).iter().filter(|hint| !is_here(hint)).map(|hint| hint.bytes).sum::<u64>()
+                        + version.sizes(None).setup_bytes
+                }
+            };
         Ok(RefreshCost { version: version.number(), bytes })
     }
 
@@ -74,7 +93,7 @@ impl Shared {
     pub async fn refresh(self: &Arc<Self>) -> Result<(Arc<Loaded>, u64), Error> {
         let _alone = self.moving.lock().await;
         let (offer, offered) = self.newest().await?;
-        Ok((self.move_to(offer, true).await?, offered))
+        Ok((self.move_to(offer, true, true).await?, offered))
     }
 
     /// The client's version with its hint.
@@ -83,14 +102,17 @@ impl Shared {
             return Ok(loaded);
         }
         let _alone = self.moving.lock().await;
-        self.move_to(self.position().offer, self.options.refresh != Refresh::Manual).await
+        self.move_to(self.position().offer, self.options.refresh != Refresh::Manual, false).await
     }
 
-    async fn move_to(self: &Arc<Self>, offer: Offer, may_download: bool) -> Result<Arc<Loaded>, Error> {
+    async fn move_to(self: &Arc<Self>, offer: Offer, may_download: bool, sets_up: bool) -> Result<Arc<Loaded>, Error> {
         let loaded = match self.position().loaded {
-            Some(loaded) if loaded.version.digest() == offer.version.digest() => loaded,
+            Some(loaded) if loaded.version().digest() == offer.version.digest() => loaded,
             before => Loaded::fetch(self, &offer, before, may_download).await?,
         };
+        if let (true, Reader::Copy(copy)) = (sets_up, &loaded.reader) {
+            copy.make_ready(self).await?;
+        }
         *lock(&self.position) = Position { offer, loaded: Some(loaded.clone()) };
         Ok(loaded)
     }

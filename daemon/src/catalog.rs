@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use rayon::prelude::*;
-use sotto_kernels::Table;
 use sotto_kernels::gpu::{Gpu, Resident};
+use sotto_pir::scheme::Stored;
 use sotto_schemas::paths::Kind;
 use sotto_schemas::{Digest, FormatError, Object, Version, objects};
 
@@ -16,23 +16,30 @@ use crate::{Error, Share, lock};
 /// A version with its objects verified and mapped.
 pub(crate) struct Held {
     pub version: Version,
-    /// The daemon's share of the shards, top to bottom.
-    pub shards: Vec<HeldShard>,
-    objects: HashMap<(Kind, Object), Bytes>,
+    objects: HashMap<(Kind, Digest), Bytes>,
+    pub on_gpu: HashMap<Digest, Arc<Resident>>,
 }
 
-pub(crate) struct HeldShard {
-    /// Its first row in the whole table.
-    pub top: usize,
-    pub rows: usize,
-    pub on_gpu: Option<Arc<Resident>>,
-    object: Object,
-    bytes: Bytes,
-}
+impl Held {
+    /// Those of a partition's shards that the daemon has.
+    pub fn shards(&self, partition: &Version, share: Share) -> Result<Vec<Stored<'_>>, FormatError> {
+        let own = partition
+            .shards()
+            .iter()
+            .enumerate()
+            .filter(|(place, shard)| share.has(partition.partition(), *place, shard));
+        own.map(|(place, shard)| {
+            partition.stored(place, self.objects.get(&(Kind::Table, shard.table.digest)).map_or(&[], |bytes| bytes))
+        })
+        .collect()
+    }
 
-impl HeldShard {
-    pub fn table(&self, version: &Version) -> Result<Table<'_>, FormatError> {
-        objects::read_table(&self.bytes, self.rows, version.scheme().columns().end)
+    /// The bytes of the table after each shard's header, if the daemon has them all.
+    pub fn bodies(&self) -> Vec<Bytes> {
+        let object = |shard: &sotto_schemas::Shard| {
+            Some(self.objects.get(&(Kind::Table, shard.table.digest))?.slice(objects::HEADER..))
+        };
+        self.version.shards().iter().filter_map(object).collect()
     }
 }
 
@@ -60,23 +67,25 @@ impl Catalog {
     }
 
     pub fn find(&self, manifest: &Digest) -> Option<Arc<Held>> {
-        self.held().into_iter().find(|held| held.version.digest() == *manifest)
+        lock(&self.held).iter().find(|(held, _)| held.version.digest() == *manifest).map(|(held, _)| held.clone())
     }
 
     pub fn hint(&self, digest: &Digest) -> Option<Bytes> {
-        let find = |held: &Arc<Held>| {
-            let shard = held.version.shards().iter().find(|shard| shard.hint.digest == *digest)?;
-            held.objects.get(&(Kind::Hint, shard.hint)).cloned()
-        };
-        self.held().iter().find_map(find)
+        self.held().iter().find_map(|held| held.objects.get(&(Kind::Hint, *digest)).cloned())
     }
 
-    /// The objects that this daemon needs of a version: all hints, and its share of the shards.
+    /// The objects that this daemon needs of a version: all that are public, and its share of the shards.
     pub fn needs(&self, version: &Version) -> HashSet<(Kind, Object)> {
-        let shards = version.shards().iter().enumerate();
-        let tables =
-            shards.clone().filter(|(place, _)| self.share.has(*place)).map(|(_, shard)| (Kind::Table, shard.table));
-        tables.chain(shards.map(|(_, shard)| (Kind::Hint, shard.hint))).collect()
+        let mut needed: HashSet<_> = version.objects().filter(|(kind, _)| *kind == Kind::Hint).collect();
+        for partition in version.partitions() {
+            let own = partition
+                .shards()
+                .iter()
+                .enumerate()
+                .filter(|(place, shard)| self.share.has(partition.partition(), *place, shard));
+            needed.extend(own.map(|(_, shard)| (Kind::Table, shard.table)));
+        }
+        needed
     }
 
     /// Fetches what no held version shares with this one, and then makes it the newest.
@@ -86,31 +95,34 @@ impl Catalog {
         fetch: impl Fn(Kind, Object) -> Result<Bytes, sotto_store::Error> + Sync,
     ) -> Result<(), Error> {
         let before = self.held();
-        let fetch = |(kind, object)| match before.iter().find_map(|held| held.objects.get(&(kind, object))) {
-            Some(bytes) => Ok(((kind, object), bytes.clone())),
-            None => fetch(kind, object).map(|bytes| ((kind, object), bytes)),
+        let fetch = |(kind, object): (Kind, Object)| {
+            let held = before.iter().find_map(|held| held.objects.get(&(kind, object.digest))).cloned();
+            held.map_or_else(|| fetch(kind, object), Ok).map(|bytes| ((kind, object.digest), bytes))
         };
         let needed: Vec<_> = self.needs(version).into_iter().collect();
         let objects: HashMap<_, _> = needed.into_par_iter().with_max_len(1).map(fetch).collect::<Result<_, _>>()?;
 
-        let (mut shards, mut top) = (Vec::new(), 0);
-        for (place, listed) in version.shards().iter().enumerate() {
-            if self.share.has(place) {
-                let bytes = objects[&(Kind::Table, listed.table)].clone();
-                let mut shard = HeldShard { top, rows: listed.rows, on_gpu: None, object: listed.table, bytes };
-                let unusable =
-                    |problem| sotto_store::Error::Format { path: Kind::Table.path(&listed.table.digest), problem };
-                let table = shard.table(version).map_err(unusable)?;
-                let shared = before.iter().flat_map(|held| &held.shards).find(|other| other.object == shard.object);
-                shard.on_gpu = match (shared, self.gpu) {
-                    (None, Some(gpu)) => Some(Arc::new(gpu.keep(table).map_err(Error::Gpu)?)),
-                    _ => shared.and_then(|shared| shared.on_gpu.clone()),
+        let mut held = Held { version: version.clone(), objects, on_gpu: HashMap::new() };
+        let mut on_gpu = HashMap::new();
+        for partition in version.partitions() {
+            let damaged = |problem| sotto_store::Error::Format { path: Kind::Table.folder().into(), problem };
+            for stored in held.shards(&partition, self.share).map_err(damaged)? {
+                let shard = &partition.shards()[stored.place];
+                // A GPU does the product that makes hints, and no other arithmetic.
+                let Some(gpu) = self.gpu.filter(|_| version.scheme().hinted(shard.level).is_some()) else { continue };
+                let kept = match before.iter().find_map(|held| held.on_gpu.get(&shard.table.digest)) {
+                    Some(shared) => shared.clone(),
+                    None => {
+                        let table =
+                            objects::read_table(&held.objects[&(Kind::Table, shard.table.digest)], &shard.extent);
+                        Arc::new(gpu.keep(table.map_err(damaged)?).map_err(Error::Gpu)?)
+                    }
                 };
-                shards.push(shard);
+                on_gpu.insert(shard.table.digest, kept);
             }
-            top += listed.rows;
         }
-        lock(&self.held).push((Arc::new(Held { version: version.clone(), shards, objects }), Instant::now()));
+        held.on_gpu = on_gpu;
+        lock(&self.held).push((Arc::new(held), Instant::now()));
         self.retire();
         Ok(())
     }

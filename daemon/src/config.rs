@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use sotto_kernels::gpu::Device;
-use sotto_schemas::PublicKey;
+use sotto_pir::blind::BlindKey;
 use sotto_schemas::dial::Credentials;
+use sotto_schemas::{PublicKey, Shard};
 
 /// A daemon's settings. Start from [`Config::new`].
 #[derive(Debug, Clone)]
@@ -39,6 +40,10 @@ pub struct Config {
     pub threads: Option<usize>,
     /// Where to keep copies across restarts. Without it, they are temporary files.
     pub cache: Option<PathBuf>,
+    /// The keys of key-blinded tables. A part needs none.
+    pub blind_keys: Vec<BlindKey>,
+    /// Where to keep clients' copies and accounts. Without it, tables that have those aren't served.
+    pub state: Option<PathBuf>,
     /// Serves TLS.
     pub tls: Option<Tls>,
     /// A file of bearer tokens, one of which every call must have.
@@ -61,9 +66,9 @@ pub struct Share {
 impl Share {
     pub(crate) const WHOLE: Self = Self { index: 0, count: 1 };
 
-    /// Whether it has the shard at this place in a manifest. A base's shards stay where they are as layers come and go.
-    pub(crate) fn has(self, place: usize) -> bool {
-        place % self.count == self.index
+    /// Whether it has the shard at this place in a partition. A base's shards stay where they are as layers come and go.
+    pub(crate) fn has(self, partition: u32, place: usize, shard: &Shard) -> bool {
+        shard.extent.is_precomputed() || (partition as usize + place) % self.count == self.index
     }
 }
 
@@ -90,8 +95,16 @@ impl std::fmt::Debug for Tls {
 pub struct Limits {
     /// Queries that are arriving, waiting or being answered.
     pub queue: usize,
-    /// Hint downloads at once.
+    /// Hint downloads and set-ups at once.
     pub downloads: usize,
+    /// OPRF evaluations an hour for each token, or for all callers together if there are no tokens.
+    pub oprf_calls: usize,
+    /// The bytes of all clients' copies.
+    pub copy_quota: u64,
+    /// The copies of one token. A further one takes the place of the one that was used longest ago.
+    pub copies_each: usize,
+    /// How long a copy stays after its last use.
+    pub copy_expiry: Duration,
     /// Open connections.
     pub connections: usize,
     /// Calls at once on one connection.
@@ -108,8 +121,22 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        let [timeout, idle, drain_delay, shutdown] = [30, 120, 0, 10].map(Duration::from_secs);
-        Self { queue: 256, downloads: 16, connections: 1024, streams: 64, timeout, idle, drain_delay, shutdown }
+        let (oprf_calls, copy_quota, copies_each) = (100_000, 16 << 30, 16);
+        let [timeout, idle, drain_delay, shutdown, copy_expiry] = [30, 120, 0, 10, 7 * 86_400].map(Duration::from_secs);
+        Self {
+            queue: 256,
+            downloads: 16,
+            connections: 1024,
+            streams: 64,
+            oprf_calls,
+            copy_quota,
+            copies_each,
+            copy_expiry,
+            timeout,
+            idle,
+            drain_delay,
+            shutdown,
+        }
     }
 }
 
@@ -131,6 +158,8 @@ impl Config {
             device: Device::Cpu,
             threads: None,
             cache: None,
+            blind_keys: Vec::new(),
+            state: None,
             tls: None,
             tokens: None,
             origins: Vec::new(),

@@ -10,22 +10,24 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::try_join_all;
+use sotto_kernels::Kernel;
 use sotto_schemas::wire::lookup_client::LookupClient;
 use sotto_schemas::wire::lookup_server::Lookup;
 use sotto_schemas::wire::part_client::PartClient;
 use sotto_schemas::wire::{self, Answer, GetHintRequest, GetManifestRequest, GetManifestResponse};
-use sotto_schemas::wire::{QueryRequest, QueryResponse, Reason, ScanResponse};
+use sotto_schemas::wire::{EvaluateRequest, QueryRequest, QueryResponse, Reason, ScanResponse};
 use sotto_schemas::{Digest, Version, dial};
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
 use tonic::{Request, Response, Status};
 
-use crate::gate::Gate;
-use crate::service::{HintStream, digest, no_version, unknown_version};
-use crate::{Config, Error, Share, lock};
+use crate::gate::{Caller, Gate};
+use crate::oprf::Oprf;
+use crate::service::{HintStream, checked, digest, no_version, off_thread, unknown_version};
+use crate::{Config, Error, lock};
 
-/// A part's sums have 32 bits where an answer has 12.
-pub(crate) const MAX_PART_MESSAGE: usize = 3 * wire::MAX_MESSAGE;
+/// A part's sums are up to this many times as long as the answer.
+pub(crate) const MAX_PART_MESSAGE: usize = 4 * wire::MAX_MESSAGE;
 /// A part that doesn't answer a ping for this long is down, whatever its machine says.
 const PING: Duration = Duration::from_secs(5);
 
@@ -34,6 +36,8 @@ pub(crate) struct Front {
     authorization: Option<AsciiMetadataValue>,
     hints_url: String,
     gate: Arc<Gate>,
+    oprf: Oprf,
+    kernel: Kernel,
     /// For each table, the versions that all parts held when they were last asked.
     known: Mutex<HashMap<String, Vec<Version>>>,
     downloads: AtomicUsize,
@@ -67,6 +71,8 @@ impl Front {
             authorization: config.parts_credentials.authorization().map_err(Error::Config)?,
             hints_url: config.hints_url.clone().unwrap_or_default(),
             gate,
+            oprf: Oprf::new(config),
+            kernel: Kernel::detect()?,
             known: Mutex::default(),
             downloads: AtomicUsize::new(0),
         })
@@ -136,39 +142,35 @@ impl Front {
     }
 }
 
-/// Puts the parts' rows back in the table's order, and rounds them.
+/// Adds up the parts' sums, and finishes the answers.
 fn combine(
+    kernel: Kernel,
     version: &Version,
     request: &QueryRequest,
     rows: &Range<usize>,
     replies: &[(String, ScanResponse)],
 ) -> Result<Vec<Answer>, Status> {
-    let (count, mut top) = (replies.len(), 0);
-    let overlap = |shard: &sotto_schemas::Shard| {
-        top += shard.rows;
-        rows.end.min(top).saturating_sub(rows.start.max(top - shard.rows))
-    };
-    let heights: Vec<usize> = version.shards().iter().map(overlap).collect();
-    for (index, (url, reply)) in replies.iter().enumerate() {
-        let own = heights.iter().enumerate().filter(|(place, _)| Share { index, count }.has(*place));
-        let length = 4 * own.map(|(_, height)| height).sum::<usize>();
+    let scheme = version.scheme().scanning().map_err(wire::malformed)?;
+    let mut all = vec![vec![0; rows.len() * scheme.row_sums()]; request.queries.len()];
+    for (url, reply) in replies {
         if !Answer::are_whole(&reply.answers, &version.digest(), &request.queries)
-            || reply.answers.iter().any(|answer| answer.body.len() != length)
+            || reply.answers.iter().any(|answer| answer.body.len() != 4 * all[0].len())
         {
             return Err(part_down(url, "its answer is damaged"));
         }
+        for (sums, answer) in all.iter_mut().zip(&reply.answers) {
+            scheme.add_sums(
+                sums,
+                &answer.body.as_chunks().0.iter().map(|sum| u32::from_le_bytes(*sum)).collect::<Vec<_>>(),
+            );
+        }
     }
-    let answer = |(index, query): (usize, &bytes::Bytes)| {
-        let mut rests: Vec<&[[u8; 4]]> =
-            replies.iter().map(|(_, reply)| reply.answers[index].body.as_chunks().0).collect();
-        let shards = heights
-            .iter()
-            .enumerate()
-            .flat_map(|(place, height)| rests[place % count].split_off(..*height).unwrap_or_default());
-        let body = version.scheme().finish_answer(&shards.map(|sum| u32::from_le_bytes(*sum)).collect::<Vec<_>>());
-        Ok(Answer::new(&version.digest(), query, body.map_err(|error| Status::internal(error.to_string()))?))
-    };
-    request.queries.iter().enumerate().map(answer).collect()
+    Ok(request
+        .queries
+        .iter()
+        .zip(all)
+        .map(|(query, sums)| Answer::new(&version.digest(), query, scheme.finish_answer(kernel, &sums)))
+        .collect())
 }
 
 #[tonic::async_trait]
@@ -198,19 +200,21 @@ impl Lookup for Front {
     async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {
         let request = request.into_inner();
         let version = self.version(&request.table, digest(&request.manifest_digest)?).await?;
-        let rows = request.check(&version)?;
+        let ((request, rows), kernel) = (checked(request, version.clone()).await?, self.kernel);
         let send = |mut part: PartClient<_>, request| async move { part.scan(request).await };
         let replies = self.ask_all(&request, send, |reply| (reply.part, reply.parts)).await?;
         let replies: Vec<_> = replies.into_iter().map(|(url, reply)| (url.to_owned(), reply)).collect();
         let respond = move || {
             Ok(QueryResponse {
-                answers: combine(&version, &request, &rows, &replies)?,
+                answers: combine(kernel, &version, &request, &rows, &replies)?,
                 manifest_digest: request.manifest_digest,
             })
         };
-        tokio::task::spawn_blocking(respond)
-            .await
-            .map_err(|error| Status::internal(error.to_string()))?
-            .map(Response::new)
+        off_thread(true, respond).await.map(Response::new)
+    }
+
+    async fn evaluate(&self, request: Request<EvaluateRequest>) -> Result<Response<QueryResponse>, Status> {
+        let version = self.version(&request.get_ref().table, digest(&request.get_ref().manifest_digest)?).await?;
+        self.oprf.evaluate(version, Caller::of(&request), request.into_inner()).await.map(Response::new)
     }
 }

@@ -11,7 +11,7 @@ use axum::response::Response;
 use futures::stream::{self, StreamExt};
 use sotto_schemas::Digest;
 use sotto_schemas::wire::{self, Reason};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::transport::server::TlsConnectInfo;
@@ -23,6 +23,21 @@ use crate::{Error, Limits, lock};
 
 /// How long a download waits for its turn before its client is told to come back.
 const DOWNLOAD_WAIT: Duration = Duration::from_secs(2);
+
+/// Who makes a call: the digest of its token, if the daemon has tokens.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Caller(pub Option<Digest>);
+
+impl Caller {
+    pub fn of<T>(request: &tonic::Request<T>) -> Self {
+        request.extensions().get().copied().unwrap_or(Self(None))
+    }
+
+    /// Its name in files and reports.
+    pub fn name(self) -> String {
+        self.0.map_or("anonymous".into(), |token| token.to_string()[..32].into())
+    }
+}
 
 pub(crate) struct Gate {
     limits: Limits,
@@ -65,31 +80,37 @@ impl Gate {
         self.downloads.available_permits() < self.limits.downloads
     }
 
-    fn authenticate(&self, request: &Request) -> Result<(), Status> {
-        let Some((_, tokens)) = &self.tokens else { return Ok(()) };
+    fn authenticate(&self, request: &Request) -> Result<Caller, Status> {
+        let Some((_, tokens)) = &self.tokens else { return Ok(Caller(None)) };
         let header = request.headers().get(http::header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         match header
             .and_then(|header| header.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| Digest::of(token.trim().as_bytes()))
         {
-            Some((_, token)) if lock(tokens).contains(&Digest::of(token.trim().as_bytes())) => Ok(()),
+            Some(token) if lock(tokens).contains(&token) => Ok(Caller(Some(token))),
             Some(_) => Err(Reason::Unauthenticated.status("it doesn't know this token")),
             None => Err(Reason::Unauthenticated.status("it needs a bearer token")),
         }
     }
 
     /// Health and reflection need no token, and never wait behind queries.
-    pub async fn pass(State(gate): State<Arc<Self>>, request: Request, next: Next) -> Response {
+    pub async fn pass(State(gate): State<Arc<Self>>, mut request: Request, next: Next) -> Response {
         let (start, extensions, path) = (Instant::now(), request.extensions(), request.uri().path());
         let activity = extensions
             .get::<Activity>()
             .or_else(|| extensions.get::<TlsConnectInfo<Activity>>().map(TlsConnectInfo::get_ref));
-        let _call = (activity.map(Activity::call), gate.metrics.call());
-        let is_query = ["/sotto.v1.Lookup/Query", "/sotto.v1.Part/Scan"].contains(&path);
+        let activity = activity.cloned();
+        let _call = (activity.as_ref().map(Activity::call), gate.metrics.call());
+        let is_query =
+            ["/sotto.v1.Lookup/Query", "/sotto.v1.Lookup/Evaluate", "/sotto.v1.Part/Scan", "/sotto.v1.Copies/Fetch"]
+                .contains(&path);
         let room = || gate.queries.try_acquire().map_err(|_| Reason::Overloaded.status("the daemon's queue is full"));
-        let allowed = if path.starts_with("/sotto.") { gate.authenticate(&request) } else { Ok(()) };
+        let allowed = if path.starts_with("/sotto.") { gate.authenticate(&request) } else { Ok(Caller(None)) };
+        request.extensions_mut().insert(allowed.as_ref().map_or(Caller(None), |caller| *caller));
+        activity.map(|activity| request.extensions_mut().insert(activity));
         let answer = async {
-            match allowed.and_then(|()| is_query.then(room).transpose()) {
+            match allowed.and_then(|_| is_query.then(room).transpose()) {
                 Ok(_place) => next.run(request).await,
                 Err(refusal) => {
                     discard(request).await;
@@ -111,13 +132,15 @@ impl Gate {
         response
     }
 
+    /// Waits for a download's or a set-up's turn.
+    pub async fn turn(&self) -> Result<OwnedSemaphorePermit, Status> {
+        let turn = timeout(DOWNLOAD_WAIT.min(self.limits.timeout / 2), self.downloads.clone().acquire_owned()).await;
+        turn.ok().and_then(Result::ok).ok_or_else(|| Reason::Overloaded.status("too many downloads are under way"))
+    }
+
     /// Sends a hint when it is its turn, and gives that up if the client stops reading.
     pub async fn download(&self, open: impl Future<Output = Result<HintStream, Status>>) -> Result<HintStream, Status> {
-        let turn = timeout(DOWNLOAD_WAIT.min(self.limits.timeout / 2), self.downloads.clone().acquire_owned()).await;
-        let turn = turn
-            .ok()
-            .and_then(Result::ok)
-            .ok_or_else(|| Reason::Overloaded.status("too many hints are being downloaded"))?;
+        let turn = self.turn().await?;
         let (mut chunks, (sender, mut receiver), patience) = (open.await?, mpsc::channel(1), self.limits.timeout);
         let sending = tokio::spawn(async move {
             let _turn = turn;

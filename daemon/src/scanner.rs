@@ -10,14 +10,16 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use bytes::Bytes;
 use rayon::prelude::*;
 use sotto_kernels::gpu::Gpu;
-use sotto_kernels::{Kernel, Vectors};
+use sotto_kernels::{Kernel, Product, Vectors};
+use sotto_pir::scheme::Engine;
+use sotto_schemas::Version;
 use sotto_schemas::wire::{Answer, Reason};
 use tokio::sync::oneshot;
 use tonic::Status;
 
 use crate::catalog::Held;
 use crate::metrics::Metrics;
-use crate::{Error, lock};
+use crate::{Error, Share, lock};
 
 /// The most queries in a pass. By then arithmetic is the limit, and more would only make each wait longer.
 const CPU_PASS: usize = 32;
@@ -26,12 +28,14 @@ const GPU_PASS: usize = 256;
 /// One request's queries.
 pub(crate) struct Scan {
     pub held: Arc<Held>,
+    pub partition: u32,
     pub rows: Range<usize>,
     pub queries: Vec<Bytes>,
-    /// Whether it wants the sums before rounding, as a front does.
-    pub is_raw: bool,
+    /// The daemon's share, if it is a part. Its front then wants the sums, and not the answer.
+    pub share: Option<Share>,
 }
 
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 type Reply = oneshot::Sender<Result<Vec<Answer>, Status>>;
 
 #[derive(Default)]
@@ -123,7 +127,10 @@ impl Shared {
         queue.running = pass[0].0.queries.len();
         for (scan, reply) in std::mem::take(&mut queue.waiting) {
             let fits = queue.running + scan.queries.len() <= if self.gpu.is_some() { GPU_PASS } else { CPU_PASS };
-            if fits && Arc::ptr_eq(&scan.held, &pass[0].0.held) && scan.rows == pass[0].0.rows {
+            if fits
+                && Arc::ptr_eq(&scan.held, &pass[0].0.held)
+                && (scan.partition, &scan.rows) == (pass[0].0.partition, &pass[0].0.rows)
+            {
                 queue.running += scan.queries.len();
                 pass.push((scan, reply));
             } else {
@@ -148,42 +155,46 @@ impl Shared {
         }
     }
 
-    fn answers(&self, scans: &[Scan]) -> Result<Vec<Answer>, Box<dyn std::error::Error + Send + Sync>> {
-        let (Scan { held, rows, .. }, scheme) = (&scans[0], scans[0].held.version.scheme());
-        let queries: Vec<(&Bytes, bool)> =
-            scans.iter().flat_map(|scan| scan.queries.iter().map(|query| (query, scan.is_raw))).collect();
-        let vectors = queries.par_iter().map(|(query, _)| scheme.read_query(query)).collect::<Result<Vec<_>, _>>()?;
+    fn answers(&self, scans: &[Scan]) -> Result<Vec<Answer>, Failure> {
+        let Scan { held, partition, rows, share, .. } = &scans[0];
+        let version = held.version.turned_to(*partition).ok_or("no such partition")?;
+        let (scheme, shards) = (version.scheme().scanning()?, held.shards(&version, share.unwrap_or(Share::WHOLE))?);
+        let queries: Vec<&[u8]> = scans.iter().flat_map(|scan| &scan.queries).map(|query| &query[..]).collect();
+        let sums = scheme.scan(&Device { shared: self, held, version: &version }, &shards, rows.clone(), &queries)?;
+        let bytes: usize = shards.iter().map(|shard| shard.body.len()).sum();
+        self.metrics.scanned(queries.len(), bytes / scheme.rows() * rows.len());
 
-        // Each table comes with the number of its first rows that weren't asked for.
-        let (mut tables, mut skipped, mut kept) = (Vec::new(), Vec::new(), Vec::new());
-        for shard in &held.shards {
-            let [start, end] = [rows.start, rows.end].map(|edge| edge.saturating_sub(shard.top).min(shard.rows));
-            if start < end {
-                let (table, skip) = shard.table(&held.version)?.panels_around(start..end);
-                kept.push(shard.on_gpu.as_deref().filter(|_| end - start == shard.rows));
-                tables.push(table);
-                skipped.push(skip);
-            }
-        }
-        let product = match self.gpu.zip(kept.into_iter().collect::<Option<Vec<_>>>()) {
-            Some((gpu, kept)) => gpu.multiply_kept(&kept, scheme.columns().end, &Vectors(&vectors))?,
-            None => self.kernel.multiply(&tables, scheme.columns(), &Vectors(&vectors)),
-        };
-        self.metrics.scanned(vectors.len(), tables.iter().map(|table| table.rows() * table.columns()).sum());
-
-        let finish = |(index, (query, is_raw)): (usize, &(&Bytes, bool))| {
-            let rows = skipped
-                .iter()
-                .enumerate()
-                .flat_map(|(table, skip)| product.of_table(table).chunks_exact(vectors.len()).skip(*skip));
-            let sums: Vec<u32> = rows.map(|row| row[index]).collect();
-            let body = if *is_raw {
+        let finish = |(query, sums): (&[u8], Vec<u32>)| {
+            let body = if share.is_some() {
                 sums.iter().flat_map(|sum| sum.to_le_bytes()).collect()
             } else {
-                scheme.finish_answer(&sums)?
+                scheme.finish_answer(self.kernel, &sums)
             };
-            Ok(Answer::new(&held.version.digest(), query, body))
+            Answer::new(&version.digest(), query, body)
         };
-        queries.par_iter().enumerate().map(finish).collect()
+        Ok(queries.into_par_iter().zip(sums).map(finish).collect())
+    }
+}
+
+/// The CPU, and the GPU for the shards of a partition that are kept there.
+struct Device<'a> {
+    shared: &'a Shared,
+    held: &'a Held,
+    version: &'a Version,
+}
+
+impl Engine for Device<'_> {
+    fn kernel(&self) -> Kernel {
+        self.shared.kernel
+    }
+
+    fn multiply_kept(&self, places: &[usize], vectors: &[Vec<u32>]) -> Option<Result<Product, sotto_pir::Error>> {
+        let (gpu, shards) = (self.shared.gpu?, self.version.shards());
+        let kept: Vec<_> = places
+            .iter()
+            .map(|place| self.held.on_gpu.get(&shards[*place].table.digest).map(|kept| &**kept))
+            .collect::<Option<_>>()?;
+        let product = gpu.multiply_kept(&kept, shards[*places.first()?].extent.columns, &Vectors(vectors));
+        Some(product.map_err(|error| sotto_pir::Error::Device(error.to_string())))
     }
 }

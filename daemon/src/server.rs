@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName};
 use sotto_kernels::Kernel;
+use sotto_schemas::Version;
+use sotto_schemas::wire::copies_server::CopiesServer;
 use sotto_schemas::wire::lookup_server::{self, Lookup, LookupServer};
 use sotto_schemas::wire::part_server::PartServer;
 use sotto_schemas::wire::{self, Reason};
@@ -21,12 +23,14 @@ use tonic_health::server::HealthReporter;
 use tower_http::cors::{AllowOrigin, CorsLayer};
 
 use crate::catalog::Catalog;
+use crate::copies::Folder;
 use crate::front::Front;
 use crate::gate::Gate;
 use crate::metrics::Metrics;
+use crate::oprf::Oprf;
 use crate::scanner::Scanner;
 use crate::service::Service;
-use crate::watcher::Watcher;
+use crate::watcher::{Admit, Watcher};
 use crate::{Config, Error, Share, connection};
 
 /// How often a start or a stop looks whether it is done.
@@ -61,6 +65,27 @@ fn failed(error: impl std::error::Error) -> Error {
     Error::Server(wire::root_cause(&error))
 }
 
+fn copies(config: &Config) -> Option<Arc<Folder>> {
+    config.state.as_ref().map(|state| Arc::new(Folder::new(state, config.limits)))
+}
+
+fn admit(config: &Config, oprf: Arc<Oprf>) -> Admit {
+    let (is_part, has_state, has_tokens) = (config.share.is_some(), config.state.is_some(), config.tokens.is_some());
+    Arc::new(move |version: &Version| match (version.scheme().copying(), version.manifest().scheme.name().name()) {
+        (Some(_), scheme) if is_part => Err(format!("the scheme {scheme} can't honour --part, since it scans nothing")),
+        (Some(_), scheme) if !has_state => {
+            Err(format!("the scheme {scheme} keeps a copy for each client\n  help: pass --state DIR"))
+        }
+        _ if is_part => Ok(()),
+        _ => {
+            if oprf.key(version)?.is_some() && !has_tokens {
+                tracing::warn!("without --token-file, all callers share one limit and one account");
+            }
+            Ok(())
+        }
+    })
+}
+
 impl Daemon {
     /// Checks the configuration and takes the ports.
     pub async fn bind(config: Config) -> Result<Self, Error> {
@@ -70,7 +95,8 @@ impl Daemon {
             (false, true) => {
                 let (service, watchers) = Self::tables(&config, &gate, &metrics)?;
                 let parts = PartServer::from_arc(service.clone()).max_decoding_message_size(wire::MAX_MESSAGE);
-                (lookups(service).add_service(parts), watchers, None)
+                let copies = CopiesServer::from_arc(service.clone()).max_decoding_message_size(2 << 20);
+                (lookups(service).add_service(parts).add_service(copies), watchers, None)
             }
             (true, false) => {
                 let front = Arc::new(Front::new(&config, gate.clone())?);
@@ -98,7 +124,7 @@ impl Daemon {
         if share.index >= share.count {
             return Err(Error::Config("a part's number must be within the number of parts".into()));
         }
-        let (mut tables, mut watchers) = (BTreeMap::new(), Vec::new());
+        let (mut tables, mut watchers, oprf) = (BTreeMap::new(), Vec::new(), Arc::new(Oprf::new(config)));
         for (name, location) in config.tables.iter().cloned() {
             let catalog = Arc::new(Catalog::new(config.keep, config.keep_for, share, gpu));
             if !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_".contains(letter)) {
@@ -110,11 +136,32 @@ impl Daemon {
             let folder = config.cache.as_ref().map(|cache| cache.join(format!("table-{name}{part}")));
             let cache = folder.map_or_else(|| Ok(Cache::unnamed()), Cache::in_folder)?;
             let (trusted, metrics, troubles) = (config.trusted.clone(), metrics.clone(), Default::default());
-            watchers.push(Watcher { name, location, cache, catalog, trusted, metrics, troubles });
+            watchers.push(Watcher {
+                name,
+                location,
+                cache,
+                catalog,
+                trusted,
+                admit: admit(config, oprf.clone()),
+                metrics,
+                troubles,
+            });
         }
         let scanner = Scanner::start(kernel, gpu, config.threads.unwrap_or(0), config.limits.queue, metrics.clone())?;
         let hints_url = config.hints_url.clone().unwrap_or_default();
-        Ok((Arc::new(Service { tables, share: config.share, hints_url, scanner, gate: gate.clone() }), watchers))
+        Ok((
+            Arc::new(Service {
+                tables,
+                share: config.share,
+                hints_url,
+                scanner,
+                gate: gate.clone(),
+                oprf,
+                copies: copies(config),
+                state: config.state.clone(),
+            }),
+            watchers,
+        ))
     }
 
     /// The address that it has.
@@ -170,6 +217,11 @@ impl Daemon {
                 ready.take_if(|_| can_answer).into_iter().for_each(|ready| ready());
                 tokio::time::sleep(if ready.is_some() { config.poll.min(40 * TICK) } else { config.poll }).await;
                 gate.reload_tokens();
+                let oldest: Vec<_> =
+                    catalogs.iter().filter_map(|(_, catalog)| Some(catalog.held().first()?.version.clone())).collect();
+                if let Some(folder) = copies(&config) {
+                    tokio::task::spawn_blocking(move || folder.sweep(&oldest)).await.map_err(failed)?;
+                }
             }
         };
         let life = async {

@@ -1,19 +1,22 @@
 //! The gRPC services of a daemon that has tables. They check each request before any work is done for it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures::stream::{self, BoxStream, StreamExt};
-use sotto_schemas::Digest;
 use sotto_schemas::wire::lookup_server::Lookup;
 use sotto_schemas::wire::part_server::Part;
 use sotto_schemas::wire::{self, Answer, DescribeResponse, GetHintRequest, GetHintResponse, GetManifestRequest};
-use sotto_schemas::wire::{GetManifestResponse, QueryRequest, QueryResponse, Reason, ScanResponse};
+use sotto_schemas::wire::{EvaluateRequest, GetManifestResponse, QueryRequest, QueryResponse, Reason, ScanResponse};
+use sotto_schemas::{Digest, Version};
 use tonic::{Request, Response, Status};
 
 use crate::Share;
-use crate::catalog::Catalog;
-use crate::gate::Gate;
+use crate::catalog::{Catalog, Held};
+use crate::copies::Folder;
+use crate::gate::{Caller, Gate};
+use crate::oprf::Oprf;
 use crate::scanner::{Scan, Scanner};
 
 pub(crate) struct Service {
@@ -22,6 +25,9 @@ pub(crate) struct Service {
     pub hints_url: String,
     pub scanner: Scanner,
     pub gate: Arc<Gate>,
+    pub oprf: Arc<Oprf>,
+    pub copies: Option<Arc<Folder>>,
+    pub state: Option<std::path::PathBuf>,
 }
 
 pub(crate) type HintStream = BoxStream<'static, Result<GetHintResponse, Status>>;
@@ -32,6 +38,24 @@ pub(crate) fn digest(bytes: &[u8]) -> Result<Digest, Status> {
 
 pub(crate) fn unknown_version() -> Status {
     Reason::UnknownVersion.status("the daemon doesn't hold this version")
+}
+
+/// Does work that computes or reads a disk, away from the async threads if it `is_long`.
+pub(crate) async fn off_thread<T: Send + 'static>(
+    is_long: bool,
+    work: impl FnOnce() -> Result<T, Status> + Send + 'static,
+) -> Result<T, Status> {
+    if is_long {
+        tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))?
+    } else {
+        work()
+    }
+}
+
+/// The request with the rows that it asks for, if it is a legal one.
+pub(crate) async fn checked(request: QueryRequest, version: Version) -> Result<(QueryRequest, Range<usize>), Status> {
+    // Only a ring's ciphertexts take more than a look at their length.
+    off_thread(version.scheme().hinted(0).is_none(), move || request.check(&version).map(|rows| (request, rows))).await
 }
 
 pub(crate) fn no_version() -> Status {
@@ -60,11 +84,14 @@ impl Service {
         Ok((share.index as u32, share.count as u32))
     }
 
+    pub fn held(&self, table: &str, manifest: &[u8]) -> Result<Arc<Held>, Status> {
+        self.table(table)?.1.find(&digest(manifest)?).ok_or_else(unknown_version)
+    }
+
     async fn answers(&self, request: QueryRequest) -> Result<Vec<Answer>, Status> {
-        let held =
-            self.table(&request.table)?.1.find(&digest(&request.manifest_digest)?).ok_or_else(unknown_version)?;
-        let rows = request.check(&held.version)?;
-        self.scanner.answer(Scan { held, rows, queries: request.queries, is_raw: self.share.is_some() }).await
+        let held = self.held(&request.table, &request.manifest_digest)?;
+        let (QueryRequest { partition, queries, .. }, rows) = checked(request, held.version.clone()).await?;
+        self.scanner.answer(Scan { held, partition, rows, queries, share: self.share }).await
     }
 }
 
@@ -92,6 +119,12 @@ impl Lookup for Service {
         let starts = (request.offset as usize..hint.len()).step_by(wire::HINT_CHUNK);
         let chunk = move |start| GetHintResponse { data: hint.slice(start..hint.len().min(start + wire::HINT_CHUNK)) };
         self.gate.download(async { Ok(stream::iter(starts).map(chunk).map(Ok).boxed()) }).await.map(Response::new)
+    }
+
+    async fn evaluate(&self, request: Request<EvaluateRequest>) -> Result<Response<QueryResponse>, Status> {
+        self.as_whole()?;
+        let version = self.held(&request.get_ref().table, &request.get_ref().manifest_digest)?.version.clone();
+        self.oprf.evaluate(version, Caller::of(&request), request.into_inner()).await.map(Response::new)
     }
 
     async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {

@@ -17,12 +17,16 @@ const STORE_PATIENCE: Duration = Duration::from_secs(3);
 /// How far back a start looks for a whole version.
 const MAX_STEPS_BACK: usize = 8;
 
+pub(crate) type Admit = Arc<dyn Fn(&Version) -> Result<(), String> + Send + Sync>;
+
 pub(crate) struct Watcher {
     pub name: String,
     pub location: String,
     pub cache: Cache,
     pub catalog: Arc<Catalog>,
     pub trusted: Vec<PublicKey>,
+    /// Says why the daemon, as it is set up, can't serve a version.
+    pub admit: Admit,
     pub metrics: Arc<Metrics>,
     pub troubles: Troubles,
 }
@@ -50,15 +54,16 @@ impl Watcher {
         let cached = self.cache.version(&self.location);
         let (reply, found) = mpsc::channel();
         let location = self.location.clone();
-        std::thread::spawn(move || reply.send(newest(&location)));
+        std::thread::spawn(move || drop(reply.send(newest(&location))));
         let found = found.recv_timeout(if cached.is_some() { STORE_PATIENCE } else { Duration::MAX });
         let answers = found.is_ok();
         let outcome = found.unwrap_or_else(|_| Err(Error::Config(format!("{} doesn't answer", self.location))));
         let outcome = outcome.and_then(|newest| self.take_up(newest));
         if self.catalog.newest().is_none()
-            && !cached.is_some_and(|version| self.add(None, &version).is_ok())
+            && cached.is_none_or(|version| self.add(None, &version).is_err())
             && answers
-            && outcome.is_err()
+            // An older version may lack what this daemon can't serve, such as blinding.
+            && outcome.as_ref().is_err_and(|error| !matches!(error, Error::Config(_)))
         {
             self.step_back();
         }
@@ -129,6 +134,7 @@ impl Watcher {
     fn add(&self, store: Option<&Store>, version: &Version) -> Result<(), Error> {
         let path = format!("{}/{}", self.location.trim_end_matches('/'), paths::manifest(version.number()));
         version.require_signer(&self.trusted).map_err(|problem| sotto_store::Error::Format { path, problem })?;
+        (self.admit)(version).map_err(Error::Config)?;
         let added = self.catalog.add(version, |kind, object| self.cache.fetch(store, kind, object));
         if added.is_ok() {
             if let Err(error) = self.cache.remember(&self.location, version) {

@@ -1,15 +1,18 @@
 //! What every task of one build shares.
 
 use serde::{Deserialize, Serialize};
-use sotto_pir::Seed;
-use sotto_schemas::Version;
+use sotto_pir::blind::BlindKey;
+use sotto_pir::form::Form;
+use sotto_pir::plan::Goals;
+use sotto_pir::{Feature, Seed};
 use sotto_schemas::index::DigestKey;
-use sotto_schemas::manifest::Scheme;
+use sotto_schemas::manifest::Set;
+use sotto_schemas::{Digest, Version};
 use sotto_store::{Store, Workspace};
 
-use crate::Error;
 use crate::parent::{Parent, ParentName};
 use crate::source::Source;
+use crate::{Error, Options};
 
 /// The folder of a workspace whose files serve only the build that wrote them.
 pub(crate) const SCRATCH: &str = "scratch";
@@ -28,7 +31,11 @@ pub(crate) struct Job {
     seed: Seed,
     pub hash_seed: Seed,
     pub digest_key: DigestKey,
-    pub scheme: Scheme,
+    /// The seed of the scheme's public randomness.
+    pub matrix_seed: Seed,
+    pub set: Option<Set>,
+    /// The OPRF's secret. It goes to the workers with their tasks, and never into a file.
+    blind_secret: Option<Seed>,
     /// Into how many equal ranges of hashes records are sorted.
     pub buckets: usize,
     parent: Option<ParentName>,
@@ -36,16 +43,27 @@ pub(crate) struct Job {
 
 impl Job {
     /// A job that starts from nothing. It may yet be compared with a version that has `parent_keys`.
-    pub fn new(workspace: &Workspace, seed: Seed, source: &Source, parent_keys: u64) -> Self {
+    pub fn new(options: &Options, workspace: &Workspace, seed: Seed, source: &Source, parent_keys: u64) -> Self {
         let by_bytes = source.bytes().div_ceil(BUCKET_BYTES).min(MAX_BUCKETS_BY_BYTES);
+        // A partition's task would otherwise read the keys of many.
+        let by_partitions =
+            if source.rows() > BUCKET_KEYS { 1 << options.goals.reveal_bits.saturating_sub(4) } else { 1 };
         Self {
             store: workspace.store().storage().absolute_location(),
             workspace: workspace.id().into(),
             seed,
             hash_seed: seed.derive("sotto key hash v1"),
             digest_key: bytemuck::pod_read_unaligned(&seed.derive("sotto value digest v1").0[..16]),
-            scheme: scheme(&seed),
-            buckets: source.rows().max(parent_keys).div_ceil(BUCKET_KEYS).max(by_bytes).clamp(1, MAX_BUCKETS) as usize,
+            matrix_seed: matrix_seed(&seed),
+            set: set_of(&options.goals),
+            blind_secret: options.blind_key.as_ref().map(BlindKey::secret),
+            buckets: source
+                .rows()
+                .max(parent_keys)
+                .div_ceil(BUCKET_KEYS)
+                .max(by_bytes)
+                .max(by_partitions)
+                .clamp(1, MAX_BUCKETS) as usize,
             parent: None,
         }
     }
@@ -54,9 +72,9 @@ impl Job {
     pub fn on_top_of(&self, store: &str, version: &Version) -> Result<Self, Error> {
         let parent = ParentName::new(store, version)?;
         Ok(Self {
-            hash_seed: Seed(version.manifest().hash_seed),
+            hash_seed: version.hash_seed(),
             digest_key: parent.open()?.digest_key()?,
-            scheme: version.manifest().scheme.clone(),
+            matrix_seed: version.manifest().scheme.parts().1,
             parent: Some(parent),
             ..self.clone()
         })
@@ -64,7 +82,26 @@ impl Job {
 
     /// The job that makes a new base from the records of its parent, whose keys are known only by their hashes.
     pub fn with_new_matrix(&self) -> Self {
-        Self { scheme: scheme(&self.seed), ..self.clone() }
+        Self { matrix_seed: matrix_seed(&self.seed), ..self.clone() }
+    }
+
+    /// The job for a set whose keys are now fixed. An audited set's salt follows from their digests, so not even someone
+    /// who knows the seed can choose keys to suit it.
+    pub fn salted(&self, keys: &[Digest]) -> Self {
+        let mut hasher = blake3::Hasher::new_keyed(&self.seed.derive("sotto audit salt v1").0);
+        keys.iter().for_each(|digest| _ = hasher.update(&digest.0));
+        Self {
+            set: if self.is_audited() { Some(Set::Audit { salt: hasher.finalize().into() }) } else { self.set },
+            ..self.clone()
+        }
+    }
+
+    pub fn is_audited(&self) -> bool {
+        matches!(self.set, Some(Set::Audit { .. }))
+    }
+
+    pub fn blind_key(&self) -> Result<Option<BlindKey>, Error> {
+        Ok(self.blind_secret.as_ref().map(BlindKey::new).transpose()?)
     }
 
     pub fn workspace(&self) -> Result<Workspace, Error> {
@@ -94,6 +131,16 @@ impl Job {
     }
 }
 
-fn scheme(seed: &Seed) -> Scheme {
-    Scheme::Simple { matrix_seed: seed.derive("sotto matrix seed v1").0 }
+fn matrix_seed(seed: &Seed) -> Seed {
+    seed.derive("sotto matrix seed v1")
+}
+
+/// The set that these goals ask for, not yet salted.
+pub(crate) fn set_of(goals: &Goals) -> Option<Set> {
+    match goals.form {
+        Form::Fingerprints(_) if !goals.scheme.has(Feature::Hint) => Some(Set::Records),
+        Form::Fingerprints(bytes) => Some(Set::Fingerprints { bytes }),
+        Form::Bits => Some(Set::Audit { salt: [0; 32] }),
+        _ => None,
+    }
 }

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use sotto_kernels::gpu::Device;
 use sotto_pir::Seed;
+use sotto_pir::blind::BlindKey;
+use sotto_pir::form::Form;
 use sotto_pir::plan::Goals;
 use sotto_schemas::SigningKey;
 use sotto_schemas::keys::KeyFormat;
@@ -29,24 +31,6 @@ pub enum OnNullKey {
     Skip,
 }
 
-/// The schemes that a build can make.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum SchemeName {
-    /// See [`sotto_pir::simple`].
-    #[default]
-    Simple,
-}
-
-impl SchemeName {
-    /// The name that `--scheme` takes.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Simple => "simple",
-        }
-    }
-}
-
 /// How the hint product is shared among workers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Split {
@@ -71,9 +55,9 @@ pub struct Options {
     pub value: Vec<String>,
     /// The store's path or URL.
     pub store: String,
-    /// The scheme.
-    pub scheme: SchemeName,
-    /// What the planner aims for.
+    /// Blinds the keys.
+    pub blind_key: Option<BlindKey>,
+    /// The scheme, and what the planner aims for.
     pub goals: Goals,
     /// What is done to text keys.
     pub key_format: KeyFormat,
@@ -121,9 +105,14 @@ impl Options {
         Self { sources, key, store, max_shrink: 50.0, ..Self::default() }
     }
 
+    pub(crate) fn is_set(&self) -> bool {
+        self.goals.form != Form::Records
+    }
+
     /// The flags that shape a base, as its manifest records them.
     pub(crate) fn planned_for(&self) -> String {
-        let Goals { shape, arity, lookups, .. } = self.goals;
-        format!("--layout {shape:?} --arity {} --lookups {lookups}", arity as u8).to_lowercase()
+        let Goals { shape, arity, lookups, max_traffic, .. } = self.goals;
+        let traffic = max_traffic.map(|bytes| format!(" --max-traffic {bytes}")).unwrap_or_default();
+        format!("--layout {shape:?} --arity {} --lookups {lookups}{traffic}", arity as u8).to_lowercase()
     }
 }

@@ -54,30 +54,38 @@ impl Parent {
         })
     }
 
-    fn index(&self, shard: &Shard) -> Result<Index, Error> {
-        Index::read(self.map(Kind::Index, shard.index)?).map_err(unusable)
+    fn index(&self, index: Option<Object>) -> Result<Index, Error> {
+        Index::read(self.map(Kind::Index, index.ok_or_else(|| unusable("it has no index"))?)?).map_err(unusable)
     }
 
     pub fn digest_key(&self) -> Result<DigestKey, Error> {
-        let smallest = self.version.shards().iter().min_by_key(|shard| shard.index.bytes);
-        Ok(self.index(smallest.ok_or_else(|| unusable("it has no shard"))?)?.digest_key())
-    }
-
-    /// How many bands a shard's layer has.
-    fn bands(&self, shard: &Shard) -> usize {
-        self.version.layout().layers()[shard.layer].band_seeds.len()
+        Ok(self
+            .index(self.version.shards().iter().filter_map(|shard| shard.index).min_by_key(|index| index.bytes))?
+            .digest_key())
     }
 
     /// The newest entry of each key of a bucket, in order of hash, among the layers from `lowest` up.
     pub fn newest(&self, bucket: usize, buckets: usize, lowest: usize) -> Result<Vec<Entry>, Error> {
-        let mut entries = Vec::new();
-        for shard in self.version.shards().iter().rev().filter(|shard| shard.layer >= lowest) {
-            let (first, end, all) = (shard.first_band, shard.first_band + shard.bands, self.bands(shard));
-            if all == 0 || first * buckets < (bucket + 1) * all && bucket * all < end * buckets {
-                let index = self.index(shard)?;
-                let [start, end] = [bucket, bucket + 1]
-                    .map(|edge| index.entries().partition_point(|entry| entry.key.part_of(buckets) < edge));
-                entries.extend(index.entries()[start..end].iter().map(|head| Entry::stored(*head, shard.layer)));
+        // An audited set's first partition has all keys.
+        let (mut entries, partitions) = (Vec::new(), 1usize << self.version.manifest().reveal_bits);
+        for partition in self
+            .version
+            .partitions()
+            .take(((bucket + 1) * partitions).div_ceil(buckets))
+            .skip(bucket * partitions / buckets)
+        {
+            for shard in partition.shards().iter().rev().filter(|shard| shard.layer >= lowest && shard.level == 0) {
+                let own = partition.layout().layers()[shard.layer].band_seeds.len();
+                let [first, end] =
+                    [shard.bands.start, shard.bands.end].map(|band| partition.partition() as usize * own + band);
+                if own == 0
+                    || first * buckets < (bucket + 1) * own * partitions && bucket * own * partitions < end * buckets
+                {
+                    let index = self.index(shard.index)?;
+                    let [start, end] = [bucket, bucket + 1]
+                        .map(|edge| index.entries().partition_point(|entry| entry.key.part_of(buckets) < edge));
+                    entries.extend(index.entries()[start..end].iter().map(|head| Entry::stored(*head, shard.layer)));
+                }
             }
         }
         // The sort is stable, and higher layers came first.
@@ -86,33 +94,31 @@ impl Parent {
         Ok(entries)
     }
 
+    fn spill(&self, shard: &Shard) -> Result<Spill, Error> {
+        let Some(hint) = shard.hint else { return Ok(Spill::default()) };
+        Ok(Spill::new([objects::read_hint(&self.map(Kind::Hint, hint)?, &shard.extent).map_err(unusable)?.spill])?)
+    }
+
     /// Gives `found` the sealed record of each entry that lies in one of this version's layers.
     pub fn records(&self, entries: &mut [Entry], mut found: impl FnMut(&mut Entry, &[u8])) -> Result<(), Error> {
-        let (version, mut open) = (&self.version, HashMap::<usize, (usize, bytes::Bytes, Spill)>::new());
+        let mut open = HashMap::<usize, ((u32, usize), bytes::Bytes, Spill)>::new();
         for entry in entries.iter_mut().filter(|entry| !entry.head.is_deleted()) {
             let (key, Some(layer)) = (entry.key(), entry.layer()) else { continue };
-            let band = key.part_of(version.layout().layers()[layer].band_seeds.len());
+            let partition = key.split(self.version.manifest().reveal_bits).0;
+            let version = self.version.turned_to(partition).ok_or_else(|| unusable("it lacks a partition"))?;
+            let band = version.layout().band_of(&key, layer);
             let place = version
                 .shards()
-                .partition_point(|shard| (shard.layer, shard.first_band) <= (layer, band))
+                .partition_point(|shard| (shard.level, shard.layer, shard.bands.start) <= (0, layer, band))
                 .saturating_sub(1);
             let shard = &version.shards()[place];
             // Entries come in order of hash, so a layer's last shard is done with.
-            if open.get(&layer).is_none_or(|(held, ..)| *held != place) {
-                let hint = objects::read_hint(
-                    &self.map(Kind::Hint, shard.hint)?,
-                    shard.rows,
-                    version.scheme().hint_row_bytes(),
-                );
-                open.insert(
-                    layer,
-                    (place, self.map(Kind::Table, shard.table)?, Spill::new([hint.map_err(unusable)?.spill])?),
-                );
+            if open.get(&layer).is_none_or(|(held, ..)| *held != (partition, place)) {
+                open.insert(layer, ((partition, place), self.map(Kind::Table, shard.table)?, self.spill(shard)?));
             }
             let (_, table, spill) = &open[&layer];
-            let table =
-                objects::read_table(table, shard.rows, version.layout().geometry().columns()).map_err(unusable)?;
-            let extract = || version.layout().extract(&key, entry.length() as usize, layer, shard.first_band, &table);
+            let table = objects::read_table(table, &shard.extent).map_err(unusable)?;
+            let extract = || version.layout().extract(&key, entry.length() as usize, layer, shard.bands.start, &table);
             let sealed = spill.find(&key).map(<[u8]>::to_vec).or_else(extract);
             let is_whole = |sealed: &Vec<u8>| {
                 sealed.len() == entry.length() as usize && matches!(record::open(&key, sealed), Ok(Some(_)))

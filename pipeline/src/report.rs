@@ -81,6 +81,8 @@ pub struct Work {
     pub change: Change,
     /// Why that.
     pub reason: String,
+    /// A cheaper way, if the planner sees one.
+    pub advice: Option<String>,
     /// Keys that are new. A base from a whole source counts all as new.
     pub added: u64,
     /// Keys with another value.

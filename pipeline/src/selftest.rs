@@ -33,8 +33,11 @@ impl Sample {
     }
 }
 
+/// A table, some vectors and their product.
+type Case = (Sample, Vec<Vec<u32>>, Vec<u32>);
+
 /// Extreme bytes and limbs, over enough columns that even one limb's sum passes 2^31, with the plain loop's product.
-fn wrapping() -> Result<(Sample, Vec<Vec<u32>>, Vec<u32>), Error> {
+fn wrapping() -> Result<Case, Error> {
     let (column, columns) = ([0x80, 0x7f, 0xff], 300_004);
     let numbers = [u32::MAX, 0x7f7f_7f80, 0x8000_8000, 0x7f7f_7f7f, 0x8080_8080];
     let mut bytes = vec![0; Table::stored_len(column.len(), columns)];

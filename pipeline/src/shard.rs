@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use sotto_pir::Layout;
 use sotto_pir::plan::Plan;
+use sotto_schemas::manifest::Set;
 use sotto_store::Workspace;
 
 use crate::Error;
@@ -27,7 +28,7 @@ impl ShardPlan {
     pub fn all(job: &Job, plan: Plan, list: &List, is_above: bool) -> Vec<Self> {
         let shard = |number| {
             let buckets = match (plan.bands_of(number), plan.bands as usize) {
-                (_, 0) => 0..job.buckets,
+                (_, all) if all == 0 || job.is_audited() => 0..job.buckets,
                 (bands, all) => {
                     bands.start as usize * job.buckets / all..(bands.end as usize * job.buckets).div_ceil(all)
                 }
@@ -52,8 +53,22 @@ impl ShardPlan {
         self.plan.bands_of(self.number)
     }
 
-    pub fn rows(&self) -> usize {
-        self.bands().len() * self.plan.band_rows()
+    pub fn partition(&self) -> u32 {
+        self.number / (self.plan.shards / self.plan.partitions)
+    }
+
+    /// Its rows in the layer, counted through all partitions.
+    pub fn rows(&self) -> Range<usize> {
+        self.bands().start as usize * self.plan.band_rows()..self.bands().end as usize * self.plan.band_rows()
+    }
+
+    /// Gives each entry of a Bloom filter the hash by which that places it.
+    pub fn salt(&self, entries: &mut [Entry]) {
+        if self.job.is_audited() {
+            let salted = Set::salting(self.job.set, self.partition());
+            entries.iter_mut().for_each(|entry| entry.head.key = salted(entry.key()));
+            entries.sort_unstable_by_key(Entry::key);
+        }
     }
 
     /// The memory that reading the entries and peeling them takes.
@@ -79,10 +94,13 @@ impl ShardPlan {
     }
 
     pub fn spills(&self, entry: &Entry) -> bool {
-        entry.length() > self.plan.cut
+        self.plan.form.stored_length(entry.length()) > self.plan.cut
     }
 
     fn band_of(&self, entry: &Entry) -> u32 {
-        entry.key().part_of(self.plan.bands as usize) as u32
+        match self.job.is_audited() {
+            true => self.bands().start + entry.key().part_of(self.bands().len()) as u32,
+            false => entry.key().part_of(self.plan.bands as usize) as u32,
+        }
     }
 }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sotto_pir::KeyHash;
 use sotto_pir::band::Member;
+use sotto_pir::form::Form;
 use sotto_pir::plan::{Class, Lengths};
 use sotto_schemas::index::IndexEntry;
 use sotto_store::{Workspace, Write};
@@ -60,8 +61,8 @@ impl Entry {
         self.origin == 0 && !self.head.is_deleted()
     }
 
-    pub fn member(&self) -> Member {
-        Member { key: self.key(), length: self.length() as usize }
+    pub fn member(&self, form: Form) -> Member {
+        Member { key: self.key(), length: form.stored_length(self.length()) as usize }
     }
 }
 

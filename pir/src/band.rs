@@ -1,13 +1,13 @@
-//! Building one band: finding a seed under which all its lanes peel, then solving them.
+//! Building one band: finding a seed under which all its keys have a place, then writing its lanes.
 //!
 //! A record is cut into chunks that go into consecutive lanes, wrapping inside the band, at the same columns in each.
 
 use chacha20::ChaCha12Rng;
 use rand_core::{Rng, SeedableRng};
-use sotto_kernels::TableWriter;
 
+use crate::form::{Form, bit_of};
 use crate::fuse::{self, Columns, Geometry, Peeler};
-use crate::{Error, KeyHash, Layout, Seed};
+use crate::{Error, KeyHash, Layout, Seed, buckets};
 
 /// Seeds that a band tries before its plan must widen. Most bands peel at the first.
 const SEEDS: u32 = 24;
@@ -17,7 +17,7 @@ const SEEDS: u32 = 24;
 pub struct Member {
     /// The key.
     pub key: KeyHash,
-    /// The record's length in bytes.
+    /// The bytes that it takes.
     pub length: usize,
 }
 
@@ -30,31 +30,77 @@ pub struct Band<'a> {
     pub lane_width: u32,
     /// Lanes in the band.
     pub lanes: u32,
+    /// What it holds for a key.
+    pub form: Form,
     /// For a band above the base layer, the layout that has already given each key its columns.
     pub base: Option<&'a Layout>,
 }
 
 impl Band<'_> {
-    /// The first seed under which every lane peels, if there is one among the few tried.
+    /// The first seed under which every key has a place, if there is one among the few tried.
     pub fn find_seed(&self, members: &[Member]) -> Option<u32> {
         // Above the base a seed only moves records among lanes, which can't help a band of one lane.
         let seeds = if self.base.is_some() && self.lanes == 1 { 1 } else { SEEDS };
-        (0..seeds).find(|seed| self.peel_lanes(members, *seed, |_| ()).is_some())
+        match self.form {
+            Form::Bits => Some(0),
+            Form::Labelled => (members.len() <= self.geometry.columns()).then_some(0),
+            Form::Buckets => (0..buckets::SEEDS).find(|seed| buckets::place(self, members, *seed).is_some()),
+            Form::Records | Form::Fingerprints(_) => {
+                (0..seeds).find(|seed| self.peel_lanes(members, *seed, |_| ()).is_some())
+            }
+        }
     }
 
-    /// Writes the band at `first_row` of `table`, with `records[i]` as the sealed record of `members[i]`. Free slots get
-    /// bytes from `filler`, which must differ from band to band.
+    /// Gives `write` each lane's first row in the band and its bytes, column by column. `records[i]` is what is stored for
+    /// `members[i]`. Free room gets bytes from `filler`, which must differ from band to band.
     pub fn encode(
         &self,
         members: &[Member],
         records: &[&[u8]],
         (seed, filler): (u32, Seed),
-        table: &mut TableWriter<'_>,
-        first_row: usize,
+        mut write: impl FnMut(usize, &[u8]),
     ) -> Result<(), Error> {
         let width = self.lane_width as usize;
         let mut random = ChaCha12Rng::from_seed(filler.0);
         let mut slots = vec![0; self.geometry.columns() * width];
+        let no_place = Error::Layout("a band's keys have no place under its seed");
+        match self.form {
+            Form::Bits => members.iter().for_each(|Member { key, .. }| {
+                slots[self.geometry.columns_of(key, seed).as_slice()[0] as usize] |= bit_of(key)
+            }),
+            // A label of zeros marks a free column.
+            Form::Labelled if members.len() > self.geometry.columns() => return Err(no_place),
+            Form::Labelled => slots.chunks_mut(width).zip(records).for_each(|(slot, record)| {
+                random.fill_bytes(&mut slot[record.len()..]);
+                slot[..record.len()].copy_from_slice(record);
+            }),
+            Form::Buckets => {
+                for (mut bucket, placed) in
+                    slots.chunks_mut(width).zip(buckets::place(self, members, seed).ok_or(no_place)?)
+                {
+                    for record in placed.iter().map(|member| records[*member as usize]) {
+                        bucket.split_off_mut(..record.len()).into_iter().for_each(|room| room.copy_from_slice(record));
+                    }
+                    random.fill_bytes(bucket);
+                }
+            }
+            Form::Records | Form::Fingerprints(_) => {
+                return self.solve(members, records, seed, (random, slots), write).ok_or(no_place);
+            }
+        }
+        write(0, &slots);
+        Ok(())
+    }
+
+    fn solve(
+        &self,
+        members: &[Member],
+        records: &[&[u8]],
+        seed: u32,
+        (mut random, mut slots): (ChaCha12Rng, Vec<u8>),
+        mut write: impl FnMut(usize, &[u8]),
+    ) -> Option<()> {
+        let width = self.lane_width as usize;
         let mut rest = vec![0; width];
         let solve = |lane: PeeledLane<'_>| {
             random.fill_bytes(&mut slots);
@@ -70,9 +116,9 @@ impl Band<'_> {
                 }
                 slots[*own as usize * width..][..rest.len()].copy_from_slice(rest);
             }
-            table.write_rows(first_row + lane.number * width, &slots);
+            write(lane.number * width, &slots);
         };
-        self.peel_lanes(members, seed, solve).ok_or(Error::Layout("a band doesn't peel under its seed"))
+        self.peel_lanes(members, seed, solve)
     }
 
     /// Peels lane after lane, until one fails.

@@ -32,7 +32,7 @@ impl Schedule {
         let chunk_bands = bands.div_ceil(MAX_CHUNKS);
         let chunk = |first: usize| first * base.band_rows()..bands.min(first + chunk_bands) * base.band_rows();
         let chunks: Vec<_> = (0..bands).step_by(chunk_bands).map(chunk).collect();
-        let rounds = rounds(keys, chunk_bands as f64 / bands as f64, chunks.len());
+        let rounds = fullest(keys, chunk_bands as f64 / bands as f64, chunks.len());
         Self { chunks, rounds, layers: base.rows()..layout.rows(), bands, chunk_bands }
     }
 
@@ -43,7 +43,7 @@ impl Schedule {
 }
 
 /// The least r for which `chunks` times the chance that a binomial count passes r is within the bound.
-fn rounds(keys: usize, share: f64, chunks: usize) -> usize {
+pub(crate) fn fullest(keys: usize, share: f64, chunks: usize) -> usize {
     let (n, allowed) = (keys as f64, libm::exp2(OVERFLOW_LOG2) / chunks as f64);
     let exactly = |count: f64| {
         let ways = libm::lgamma(n + 1.0) - libm::lgamma(count + 1.0) - libm::lgamma(n - count + 1.0);
@@ -54,12 +54,17 @@ fn rounds(keys: usize, share: f64, chunks: usize) -> usize {
         beyond += exactly(*count as f64);
         share >= 1.0 || beyond > allowed
     };
-    (0..=keys).rev().find(is_too_likely).unwrap_or(0)
+    // Nothing further above the mean than this is as likely as 2^-140.
+    let top = (n * share + 20.0 * (n * share).sqrt() + 70.0) as usize;
+    (0..=keys.min(top)).rev().find(is_too_likely).unwrap_or(0)
 }
 
 #[cfg(test)]
 #[test]
 fn rounds_follow_the_binomial_tail() {
     // The first is from exact arithmetic. In the others, all keys in one chunk is likelier than the bound.
-    assert_eq!([rounds(1_024, 1.0 / 27.0, 27), rounds(5, 0.5, 2), rounds(9, 1.0, 1), rounds(0, 0.5, 2)], [91, 5, 9, 0]);
+    assert_eq!(
+        [fullest(1_024, 1.0 / 27.0, 27), fullest(5, 0.5, 2), fullest(9, 1.0, 1), fullest(0, 0.5, 2)],
+        [91, 5, 9, 0]
+    );
 }

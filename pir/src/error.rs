@@ -21,6 +21,15 @@ pub enum Error {
     /// An answer doesn't decrypt, so it is not this table's answer to this query.
     #[error("an answer doesn't decrypt")]
     Undecryptable,
+    /// A message has the right length, but holds something that no honest sender makes.
+    #[error("{0} is malformed")]
+    Malformed(&'static str),
+    /// A set-up's shuffle sent too many records to one bucket, as it does once in 2^40 times.
+    #[error("the set-up's shuffle overflowed, and must be run again")]
+    Overflow,
+    /// An accelerator failed.
+    #[error("{0}")]
+    Device(String),
     /// The spill's entries don't fit together.
     #[error("the hint's spill is malformed")]
     MalformedSpill,
@@ -30,6 +39,12 @@ pub enum Error {
     /// A prepared query was carried across a fork, so another process may use the same secret.
     #[error("a prepared query can't be used after a fork")]
     Forked,
+}
+
+impl From<sotto_kernels::ShapeError> for Error {
+    fn from(_: sotto_kernels::ShapeError) -> Self {
+        Self::Layout("a shard has the wrong shape")
+    }
 }
 
 pub(crate) fn check_length(what: &'static str, found: usize, expected: usize) -> Result<(), Error> {

@@ -56,6 +56,12 @@ impl KeyHash {
         (self.number() as u64).to_be_bytes()
     }
 
+    /// The partition, out of 2 to the power of `bits`, and the hash whose position is the key's within that.
+    pub fn split(&self, bits: u8) -> (u32, Self) {
+        let shifted = u128::from(self.position()) << bits;
+        ((shifted >> 64) as u32, Self((shifted << 64 | self.number() & u128::from(u64::MAX)).to_be_bytes()))
+    }
+
     /// Which of `parts` equal ranges of positions the key is in.
     pub fn part_of(&self, parts: usize) -> usize {
         ((u128::from(self.position()) * parts as u128) >> 64) as usize

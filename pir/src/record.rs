@@ -88,6 +88,15 @@ pub fn open(key: &KeyHash, bytes: &[u8]) -> Result<Option<Record<Vec<u8>>>, Erro
     parse(&bytes).map(Some).ok_or(Error::DamagedRecord)
 }
 
+/// Reads the key's record wherever it starts in `bytes`. In 2^24 bytes, another passes for its start once in 2^40 times.
+pub(crate) fn find(key: &KeyHash, bytes: &[u8]) -> Result<Option<Record<Vec<u8>>>, Error> {
+    let wanted = masked_fingerprint(key);
+    bytes
+        .windows(MIN_LEN)
+        .position(|start| start[..FINGERPRINT] == wanted)
+        .map_or(Ok(None), |start| open(key, &bytes[start..]))
+}
+
 fn parse(bytes: &[u8]) -> Option<Record<Vec<u8>>> {
     let tag_len = bytes[FINGERPRINT..].iter().take(MAX_TAG).position(|byte| *byte < 0x80)? + 1;
     let (head, rest) = bytes.split_at(FINGERPRINT + tag_len);

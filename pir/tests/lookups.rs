@@ -9,7 +9,7 @@ use sotto_pir::band::Member;
 use sotto_pir::fuse::Arity;
 use sotto_pir::plan::{Class, Goals, Lengths, Plan, PlanError, Shape};
 use sotto_pir::record::Record;
-use sotto_pir::scheme::{ScanClient, ScanScheme, ShardHint};
+use sotto_pir::scheme::{ScanClient, ScanScheme, Scheme, ShardHint, Stored};
 use sotto_pir::simple::{self, Simple};
 use sotto_pir::{Error, Kernel, Layer, Layout, Seed, spill};
 
@@ -60,7 +60,9 @@ fn build(data: &Data, goals: &Goals, adjust: impl FnOnce(Plan) -> Plan) -> Built
     let mut writer = TableWriter::new(&mut table, rows, columns).unwrap();
     for (index, (members, records)) in bands.iter().enumerate() {
         let seeds = (band_seeds[index], Seed([index as u8; 32]));
-        plan.band(None).encode(members, records, seeds, &mut writer, index * plan.band_rows()).unwrap();
+        plan.band(None)
+            .encode(members, records, seeds, |row, lane| writer.write_rows(index * plan.band_rows() + row, lane))
+            .unwrap();
     }
     let layer = Layer { lane_width: plan.lane_width, band_lanes: plan.band_lanes, band_seeds };
     let scheme = Simple::new(Layout::new(plan.geometry, vec![layer]).unwrap(), &SEED).unwrap();
@@ -77,7 +79,7 @@ impl Built {
         let prepared = self.client.prepare(keys.len()).unwrap();
         let aimed = prepared.into_iter().zip(keys).map(|(prepared, key)| prepared.aim(&SEED.hash_key(key)).unwrap());
         let (queries, pending): (Vec<_>, Vec<_>) = aimed.unzip();
-        let table = Table::new(&self.table, self.plan.rows(), self.plan.geometry.columns()).unwrap();
+        let table = Stored { place: 0, level: 0, rows: 0..self.plan.rows(), body: &self.table };
         let queries: Vec<&[u8]> = queries.iter().map(Vec::as_slice).collect();
         let answers = self.scheme.answer(Kernel::detect().unwrap(), &[table], &queries).unwrap();
         assert!(queries.iter().all(|query| query.len() == self.scheme.query_bytes()));
@@ -228,4 +230,18 @@ proptest! {
         prop_assert_eq!(plan(least).unwrap().hint_bytes(), least);
         prop_assert_eq!(plan(least - 1), Err(PlanError::HintTooSmall { least }));
     }
+}
+
+#[test]
+fn the_plans_for_very_large_sets_are_small() {
+    let set = |bytes| Goals { form: sotto_pir::form::Form::Fingerprints(bytes), ..Goals::default() };
+    for bytes in [1, 2, 4] {
+        let plan = Plan::new(&uniform(1 << 24, 13), &set(bytes)).unwrap();
+        assert!(plan.rows() * plan.geometry.columns() <= (usize::from(bytes) << 24) / 10 * 13, "{plan:?}");
+    }
+    let double =
+        |keys| Plan::new(&uniform(keys, 13), &Goals { scheme: sotto_pir::SchemeName::Double, ..set(1) }).unwrap();
+    let (one, ten) = (double(900_000_000), double(9_000_000_000));
+    assert!(one.rows() * one.geometry.columns() > 1_000_000_000 && one.traffic(u64::MAX) <= 345_000, "{one:?}");
+    assert!(one.hint_bytes() <= 6_600_000 && ten.hint_bytes() <= 6_600_000);
 }

@@ -48,6 +48,18 @@ hex_id! {
     PublicKey, 32
 }
 
+hex_id! {
+    /// The public name of an OPRF's key.
+    BlindKeyId, 16
+}
+
+impl BlindKeyId {
+    /// The name of this key.
+    pub fn of(key: &sotto_pir::blind::BlindKey) -> Self {
+        Self(key.id())
+    }
+}
+
 impl Digest {
     /// The digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {

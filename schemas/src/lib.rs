@@ -2,6 +2,7 @@
 //!
 //! Each format carries a version. `docs/formats.md` is the specification.
 
+pub mod blind_file;
 pub mod dial;
 mod error;
 mod ids;
@@ -9,6 +10,7 @@ pub mod index;
 pub mod keys;
 pub mod manifest;
 pub mod objects;
+mod partition;
 pub mod paths;
 mod signing;
 mod summary;
@@ -16,8 +18,9 @@ mod version;
 pub mod wire;
 
 pub use error::FormatError;
-pub use ids::{Digest, PublicKey, StoreId};
+pub use ids::{BlindKeyId, Digest, PublicKey, StoreId};
 pub use manifest::{Manifest, Object};
+pub use partition::Shard;
 pub use signing::SigningKey;
 pub use summary::{Sizes, Summary};
-pub use version::{Shard, Version};
+pub use version::Version;

@@ -2,17 +2,20 @@
 //!
 //! Readers ignore members that they don't know. A change that an older reader must not ignore is named in `requires`.
 
+use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::keys::KeyEncoding;
 use crate::signing::Signature;
-use crate::{Digest, FormatError, PublicKey, SigningKey, StoreId};
+use crate::{BlindKeyId, Digest, FormatError, PublicKey, SigningKey, StoreId};
 
 /// The manifest format that this release writes.
 pub const FORMAT: u32 = 1;
-/// The largest manifest.
+/// The largest manifest, or directory.
 pub const MAX_BYTES: usize = 8 << 20;
+/// The largest manifest's file, with its directories.
+pub const MAX_FILE_BYTES: usize = 256 << 20;
 
 /// A version as written. [`crate::Version`] is one that has been checked.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,10 +49,42 @@ pub struct Manifest {
     pub scheme: Scheme,
     /// What the base was planned for. Only a build reads it, to see whether a new base is wanted.
     pub planned_for: String,
+    /// The name of the OPRF's key, if keys are blinded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blind_key: Option<BlindKeyId>,
     /// How many bits of a key's hash a lookup shows. There is a partition for each of their values.
     pub reveal_bits: u8,
-    /// The tables, each with a hint of its own.
-    pub partitions: Vec<Partition>,
+    /// What the table holds for a key, if it is a set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set: Option<Set>,
+    /// The first of the tables that each have a hint of their own. All have its shape.
+    pub partition: Partition,
+    /// If there are more, the objects that list them all, the same number in each but the last. So a client that needs
+    /// one partition of thousands reads one short list.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub directories: Vec<Object>,
+    /// Those objects. A store's copy of the manifest has them as further lines, and a client's doesn't.
+    #[serde(skip)]
+    pub lines: Vec<Bytes>,
+}
+
+/// What a set holds for a key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Set {
+    /// Some bytes of its hash.
+    Fingerprints {
+        /// How many.
+        bytes: u8,
+    },
+    /// A record without a value, in a scheme that has no filters.
+    Records,
+    /// A bit in each of [`sotto_pir::form::AUDIT_FILTERS`] Bloom filters, which are the partitions.
+    Audit {
+        /// The source of each filter's salt.
+        #[serde(with = "hex")]
+        salt: [u8; 32],
+    },
 }
 
 /// Where values came from and how they are written.
@@ -71,6 +106,8 @@ pub enum ValueForm {
     Binary,
     /// One column of another type as its JSON, or several as a JSON object.
     Json,
+    /// There are none: the table is a set.
+    Set,
 }
 
 /// How a table is read privately. Its security parameters are constants, and a manifest that names any is refused.
@@ -82,6 +119,27 @@ pub enum Scheme {
         /// The seed of the matrix A.
         #[serde(with = "hex")]
         matrix_seed: [u8; 32],
+    },
+    /// See [`sotto_pir::double`].
+    Double {
+        /// The seed of both levels' matrices.
+        #[serde(with = "hex")]
+        matrix_seed: [u8; 32],
+    },
+    /// See [`sotto_pir::whispir`].
+    Whispir {
+        /// The seed of the uniform polynomials.
+        #[serde(with = "hex")]
+        seed: [u8; 32],
+        /// How many entries of the index a ciphertext holds.
+        span: u32,
+        /// The parts of the rotation key.
+        digits: u32,
+    },
+    /// See [`sotto_pir::pai`].
+    Pai {
+        /// Whether the daemon sees which lookups hit.
+        chargeable: bool,
     },
 }
 
@@ -96,6 +154,9 @@ pub struct Partition {
     pub segments: u32,
     /// The layers, base first.
     pub layers: Vec<Layer>,
+    /// The scheme's shard of level 1, if it has one. That has no bands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub second: Option<LayerShard>,
 }
 
 /// A run of equal bands, and the objects that hold them.
@@ -116,10 +177,12 @@ pub struct LayerShard {
     pub band_seeds: Vec<u32>,
     /// The bands' bytes, under `private/`.
     pub table: Object,
-    /// Their hint and spill, under `public/`.
-    pub hint: Object,
-    /// Their keys, under `private/`.
-    pub index: Object,
+    /// Their hint and spill, under `public/`, if clients download any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<Object>,
+    /// Their keys, under `private/`, unless they have none of their own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<Object>,
 }
 
 /// An immutable file of the store.
@@ -166,11 +229,34 @@ fn signature_member(signature: &Signature) -> Result<String, FormatError> {
     Ok(format!(",\"signature\":{}", serde_json::to_string(signature).map_err(invalid)?))
 }
 
-fn invalid(error: serde_json::Error) -> FormatError {
+pub(crate) fn invalid(error: serde_json::Error) -> FormatError {
     FormatError::Invalid(error.to_string())
 }
 
+/// How many of `count` partitions a directory lists: about as many as there are directories.
+pub(crate) fn directory_size(count: u32) -> usize {
+    count.isqrt().next_power_of_two() as usize
+}
+
 impl Manifest {
+    /// How many partitions it has.
+    pub fn partitions(&self) -> u32 {
+        match self.set {
+            Some(Set::Audit { .. }) => sotto_pir::form::AUDIT_FILTERS,
+            _ => 1 << self.reveal_bits.min(sotto_pir::MAX_PARTITION_BITS),
+        }
+    }
+
+    /// Lists every partition, the first included, if there are several.
+    pub fn list_partitions(&mut self, all: &[Partition]) -> Result<(), FormatError> {
+        let line =
+            |listed: &[Partition]| serde_json::to_string(listed).map(|text| Bytes::from(text + "\n")).map_err(invalid);
+        let directories = all.chunks(directory_size(self.partitions())).filter(|_| all.len() > 1);
+        self.lines = directories.map(line).collect::<Result<_, _>>()?;
+        self.directories = self.lines.iter().map(|line| Object::of(line)).collect();
+        Ok(())
+    }
+
     /// The manifest's file.
     pub fn to_bytes(&self, key: Option<&SigningKey>) -> Result<Vec<u8>, FormatError> {
         let mut bytes = serde_json::to_vec(self).map_err(invalid)?;
@@ -179,6 +265,7 @@ impl Manifest {
             bytes.extend(signature_member(&key.sign(&bytes))?.into_bytes());
         }
         bytes.extend(checksum_member(&bytes).into_bytes());
+        self.lines.iter().for_each(|line| bytes.extend_from_slice(line));
         Ok(bytes)
     }
 

@@ -4,8 +4,8 @@
 //! bytes of spill (8), then zeros. A mapped table therefore starts on a cache line.
 
 use bytes::Bytes;
-use sotto_kernels::Table;
-use sotto_pir::scheme::ShardHint;
+use sotto_kernels::{PANEL_ROWS, Table};
+use sotto_pir::scheme::{Extent, ShardHint};
 
 use crate::FormatError;
 
@@ -39,30 +39,41 @@ pub(crate) fn body<'a>(what: &str, bytes: &'a [u8], expected: [u8; HEADER]) -> R
 }
 
 /// The length of a table object.
-pub fn table_len(rows: usize, columns: usize) -> u64 {
-    HEADER as u64 + Table::stored_len(rows, 1) as u64 * columns as u64
+pub fn table_len(extent: &Extent) -> u64 {
+    HEADER as u64 + (extent.rows as u64).next_multiple_of(PANEL_ROWS as u64) * extent.columns as u64
 }
 
-/// The header of a table object. The table follows, in the kernels' order.
-pub fn table_header(rows: usize, columns: usize) -> [u8; HEADER] {
-    header(TABLE_MAGIC, rows, columns, 0)
+/// The header of a table object. The table follows, in its scheme's order.
+pub fn table_header(extent: &Extent) -> [u8; HEADER] {
+    header(TABLE_MAGIC, extent.rows, extent.columns, 0)
 }
 
-/// The table in an object, without a copy.
-pub fn read_table(bytes: &[u8], rows: usize, columns: usize) -> Result<Table<'_>, FormatError> {
-    let body = body("a shard", bytes, table_header(rows, columns))?;
-    Table::new(body, rows, columns).map_err(|_| FormatError::Damaged("a shard".into()))
+/// The bytes of the table in an object.
+pub fn table_body<'a>(bytes: &'a [u8], extent: &Extent) -> Result<&'a [u8], FormatError> {
+    let body = body("a shard", bytes, table_header(extent))?;
+    (bytes.len() as u64 == table_len(extent)).then_some(body).ok_or_else(|| FormatError::Damaged("a shard".into()))
+}
+
+/// The same, for a table in the kernels' order.
+pub fn read_table<'a>(bytes: &'a [u8], extent: &Extent) -> Result<Table<'a>, FormatError> {
+    Table::new(table_body(bytes, extent)?, extent.rows, extent.columns)
+        .map_err(|_| FormatError::Damaged("a shard".into()))
+}
+
+/// The length of a hint object.
+pub fn hint_len(extent: &Extent, spill: u64) -> u64 {
+    HEADER as u64 + extent.rows as u64 * extent.hint_row_bytes as u64 + spill
 }
 
 /// The header of a hint object. The rows follow, and then the spill.
-pub fn hint_header(rows: usize, row_bytes: usize, spill: usize) -> [u8; HEADER] {
-    header(HINT_MAGIC, rows, row_bytes, spill)
+pub fn hint_header(extent: &Extent, spill: usize) -> [u8; HEADER] {
+    header(HINT_MAGIC, extent.rows, extent.hint_row_bytes, spill)
 }
 
 /// The rows and the spill in a hint object, without a copy.
-pub fn read_hint(bytes: &Bytes, rows: usize, row_bytes: usize) -> Result<ShardHint, FormatError> {
-    let end = rows.checked_mul(row_bytes).and_then(|length| length.checked_add(HEADER));
-    let end = end.filter(|end| *end <= bytes.len()).ok_or_else(|| FormatError::Damaged("a hint".into()))?;
-    body("a hint", bytes, hint_header(rows, row_bytes, bytes.len() - end))?;
+pub fn read_hint(bytes: &Bytes, extent: &Extent) -> Result<ShardHint, FormatError> {
+    let end = usize::try_from(hint_len(extent, 0)).ok().filter(|end| *end <= bytes.len());
+    let end = end.ok_or_else(|| FormatError::Damaged("a hint".into()))?;
+    body("a hint", bytes, hint_header(extent, bytes.len() - end))?;
     Ok(ShardHint { rows: bytes.slice(HEADER..end), spill: bytes.slice(end..) })
 }

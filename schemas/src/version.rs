@@ -1,122 +1,122 @@
-//! A manifest that has been checked, with the scheme that it describes.
+//! A manifest that has been checked.
 
 use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sotto_kernels::{Kernel, Table};
-use sotto_pir::fuse::Geometry;
-use sotto_pir::scheme::{ScanClient, ScanScheme};
-use sotto_pir::simple::Simple;
+use sotto_kernels::Kernel;
+use sotto_pir::scheme::{ScanClient, Scheme, Stored};
 use sotto_pir::{KeyHash, Layout, Seed};
 
-use crate::keys::KeyError;
-use crate::manifest::{Latest, Partition, Scheme};
+use crate::manifest::{Latest, Partition, Set, directory_size};
+use crate::partition::Checked;
 use crate::paths::Kind;
-use crate::{Digest, FormatError, Manifest, Object, PublicKey, SigningKey, Sizes, manifest, objects};
-
-/// The most bytes of hint that a version may ask a client to hold.
-const MAX_HINT_BYTES: u64 = 16 << 30;
-
-/// One shard of a version.
-#[derive(Debug, Clone, Copy)]
-pub struct Shard {
-    /// Its layer, from 0 for the base.
-    pub layer: usize,
-    /// The number of its first band in that layer.
-    pub first_band: usize,
-    /// How many bands it has.
-    pub bands: usize,
-    /// Its rows.
-    pub rows: usize,
-    /// Its part of the table.
-    pub table: Object,
-    /// Its part of the hint.
-    pub hint: Object,
-    /// Its keys.
-    pub index: Object,
-}
+use crate::{Digest, FormatError, Manifest, Object, PublicKey, Shard, SigningKey, Sizes, manifest, objects};
 
 /// A version whose manifest is whole and whose sizes agree and are bounded. Cheap to clone.
+///
+/// It is turned to one of its partitions, at first to partition 0. Its layout, scheme and shards are that one's.
 #[derive(Clone)]
-pub struct Version(Arc<Checked>);
+pub struct Version(Arc<Whole>, Arc<Checked>);
 
-struct Checked {
+struct Whole {
     manifest: Manifest,
     signer: Option<PublicKey>,
+    file: Bytes,
+    /// The file's first line.
     bytes: Bytes,
     digest: Digest,
-    layout: Layout,
-    scheme: Box<dyn ScanScheme>,
-    shards: Vec<Shard>,
+    /// All of them, or only the first if the file has no directories.
+    partitions: Vec<Arc<Checked>>,
 }
 
-impl Scheme {
-    /// The scheme's mathematics for a table. This is the one place that knows every scheme.
-    pub fn for_layout(&self, layout: Layout) -> Result<Box<dyn ScanScheme>, sotto_pir::Error> {
-        match self {
-            Self::Simple { matrix_seed } => Ok(Box::new(Simple::new(layout, &Seed(*matrix_seed))?)),
-        }
+/// The partitions in the directory of this number.
+fn listed(manifest: &Manifest, directory: usize, bytes: &[u8]) -> Result<Vec<(u32, Partition)>, FormatError> {
+    if manifest.directories.get(directory) != Some(&Object::of(bytes)) {
+        return Err(FormatError::Damaged("a directory of partitions".into()));
     }
-
-    /// The name that `--scheme` takes.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Simple { .. } => "simple",
-        }
+    let (size, all) = (directory_size(manifest.partitions()), manifest.partitions() as usize);
+    let partitions: Vec<Partition> = serde_json::from_slice(bytes).map_err(manifest::invalid)?;
+    if partitions.len() != size.min(all - directory * size) || directory == 0 && partitions[0] != manifest.partition {
+        return Err(FormatError::Invalid("a directory doesn't list its partitions".into()));
     }
+    Ok(((directory * size) as u32..).zip(partitions).collect())
 }
 
-impl manifest::Layer {
-    /// The layer without its objects.
-    pub fn shape(&self) -> sotto_pir::Layer {
-        let band_seeds = self.shards.iter().flat_map(|shard| &shard.band_seeds).copied().collect();
-        sotto_pir::Layer { lane_width: self.lane_width, band_lanes: self.band_lanes, band_seeds }
-    }
-}
-
-impl Partition {
-    /// Where records lie in this partition.
-    pub fn layout(&self) -> Result<Layout, sotto_pir::Error> {
-        let geometry = Geometry::new(self.arity.try_into()?, self.segment_length, self.segments)?;
-        Layout::new(geometry, self.layers.iter().map(manifest::Layer::shape).collect())
-    }
+fn alike(
+    manifest: &Manifest,
+    first: &Checked,
+    (number, partition): &(u32, Partition),
+) -> Result<Arc<Checked>, FormatError> {
+    let checked = Some(Checked::new(manifest, *number, partition)?).filter(|checked| checked.has_shape_of(first));
+    checked.map(Arc::new).ok_or_else(|| FormatError::Invalid("its partitions differ in shape".into()))
 }
 
 impl Version {
-    /// Checks a manifest's file. It allocates no more than a small multiple of the file's size.
-    pub fn parse(bytes: Bytes) -> Result<Self, FormatError> {
+    /// Checks a manifest's file, or just its first line. It allocates no more than a small multiple of its size.
+    pub fn parse(file: Bytes) -> Result<Self, FormatError> {
         let invalid = |reason: &str| Err(FormatError::Invalid(reason.into()));
-        let (manifest, signer) = Manifest::from_bytes(&bytes)?;
-        let ([partition], 0) = (&manifest.partitions[..], manifest.reveal_bits) else {
-            return Err(FormatError::Newer("the version is cut into partitions".into()));
-        };
+        let mut lines = file.split_inclusive(|byte| *byte == b'\n').map(|line| file.slice_ref(line));
+        let bytes = lines.next().unwrap_or_default();
+        let (mut manifest, signer) = Manifest::from_bytes(&bytes)?;
+        let count = manifest.partitions();
+        let directories = if count == 1 { 0 } else { (count as usize).div_ceil(directory_size(count)) };
         if manifest.version == 0 || manifest.key.columns.is_empty() {
             return invalid("it has no number or no key");
+        } else if manifest.directories.len() != directories
+            || manifest.directories.iter().any(|one| one.bytes > manifest::MAX_BYTES as u64)
+        {
+            return invalid("its directories don't fit its partitions");
+        } else if count > 1 && manifest.partition.layers.len() > 1
+            || manifest.reveal_bits > 0 && count != 1 << manifest.reveal_bits.min(31)
+        {
+            return invalid("it can't have such partitions");
+        } else if manifest.scheme.parts().0.form() == sotto_pir::form::Form::Labelled && manifest.blind_key.is_none() {
+            return invalid("it is chargeable, but its keys aren't blinded");
         }
-        let layout = partition.layout()?;
-        let scheme = manifest.scheme.for_layout(layout.clone())?;
-
-        let mut shards = Vec::new();
-        let mut hint_bytes = 0u64;
-        for (layer, (listed, shape)) in partition.layers.iter().zip(layout.layers()).enumerate() {
-            let mut first_band = 0;
-            for manifest::LayerShard { band_seeds, table, hint, index } in &listed.shards {
-                let rows = band_seeds.len() * shape.band_rows();
-                hint_bytes = hint_bytes.saturating_add(hint.bytes);
-                if table.bytes != objects::table_len(rows, layout.geometry().columns()) {
-                    return invalid("a shard's size doesn't fit its bands");
-                } else if hint.bytes < objects::HEADER as u64 + rows as u64 * scheme.hint_row_bytes() as u64 {
-                    return invalid("a hint's size doesn't fit its bands");
-                } else if hint_bytes > MAX_HINT_BYTES {
-                    return invalid("the hint is larger than 16 GiB");
-                }
-                let bands = band_seeds.len();
-                shards.push(Shard { layer, first_band, bands, rows, table: *table, hint: *hint, index: *index });
-                first_band += bands;
+        manifest.lines = lines.take(directories + 1).collect();
+        if ![0, directories].contains(&manifest.lines.len()) {
+            return Err(FormatError::Damaged("the manifest".into()));
+        }
+        let first = Arc::new(Checked::new(&manifest, 0, &manifest.partition)?);
+        let mut partitions = vec![first.clone()];
+        for (directory, line) in manifest.lines.iter().enumerate() {
+            for partition in listed(&manifest, directory, line)?.iter().filter(|(number, _)| *number > 0) {
+                partitions.push(alike(&manifest, &first, partition)?);
             }
         }
-        Ok(Self(Arc::new(Checked { digest: Digest::of(&bytes), manifest, signer, bytes, layout, scheme, shards })))
+        Ok(Self(Arc::new(Whole { digest: Digest::of(&bytes), manifest, signer, file, bytes, partitions }), first))
+    }
+
+    /// The number of the partition that it is turned to.
+    pub fn partition(&self) -> u32 {
+        self.1.number
+    }
+
+    /// The version turned to each partition that it knows: to all, if it was read from a store.
+    pub fn partitions(&self) -> impl ExactSizeIterator<Item = Self> + '_ {
+        self.0.partitions.iter().map(|partition| Self(self.0.clone(), partition.clone()))
+    }
+
+    /// The version turned to one partition, if it knows that.
+    pub fn turned_to(&self, partition: u32) -> Option<Self> {
+        Some(Self(self.0.clone(), self.0.partitions.get(partition as usize)?.clone()))
+    }
+
+    /// The directory that lists a partition, if there are several.
+    pub fn directory_of(&self, partition: u32) -> Option<Object> {
+        self.manifest().directories.get(partition as usize / directory_size(self.manifest().partitions())).copied()
+    }
+
+    /// The version turned to a partition, given the bytes of [`Version::directory_of`] it.
+    pub fn turned_by(&self, partition: u32, directory: &[u8]) -> Result<Self, FormatError> {
+        let listed =
+            listed(self.manifest(), partition as usize / directory_size(self.manifest().partitions()), directory)?;
+        let own = listed
+            .iter()
+            .find(|(number, _)| *number == partition)
+            .ok_or_else(|| FormatError::Invalid("it has no such partition".into()))?;
+        Ok(Self(self.0.clone(), alike(self.manifest(), &self.0.partitions[0], own)?))
     }
 
     /// Checks a manifest that is about to be published, and signs it if there is a key.
@@ -144,7 +144,12 @@ impl Version {
         &self.0.manifest
     }
 
-    /// The manifest's file.
+    /// The manifest as a store keeps it.
+    pub fn file(&self) -> &Bytes {
+        &self.0.file
+    }
+
+    /// The manifest as a client gets it, which is the file's first line.
     pub fn bytes(&self) -> &Bytes {
         &self.0.bytes
     }
@@ -159,31 +164,38 @@ impl Version {
         self.manifest().store_id == other.manifest().store_id && self.number() < other.number()
     }
 
-    /// The digest of the manifest's file, by which queries name the version.
+    /// The digest of [`Version::bytes`], by which queries name the version.
     pub fn digest(&self) -> Digest {
         self.0.digest
     }
 
     /// Where records lie.
     pub fn layout(&self) -> &Layout {
-        &self.0.layout
+        &self.1.layout
     }
 
     /// The scheme.
-    pub fn scheme(&self) -> &dyn ScanScheme {
-        &*self.0.scheme
+    pub fn scheme(&self) -> &dyn Scheme {
+        &*self.1.scheme
     }
 
     /// All shards, top to bottom and base first.
     pub fn shards(&self) -> &[Shard] {
-        &self.0.shards
+        &self.1.shards
     }
 
-    /// Every object that the version needs.
+    /// The hints of those that have one.
+    pub fn hints(&self) -> impl Iterator<Item = Object> + Clone + '_ {
+        self.shards().iter().filter_map(|shard| shard.hint)
+    }
+
+    /// Every object that the version needs, in all partitions. Directories are public, as hints are.
     pub fn objects(&self) -> impl Iterator<Item = (Kind, Object)> + '_ {
-        self.shards()
-            .iter()
-            .flat_map(|shard| [(Kind::Table, shard.table), (Kind::Hint, shard.hint), (Kind::Index, shard.index)])
+        let shards = self.0.partitions.iter().flat_map(|partition| &partition.shards);
+        let own = shards
+            .flat_map(|shard| [(Kind::Table, Some(shard.table)), (Kind::Hint, shard.hint), (Kind::Index, shard.index)]);
+        let own = own.filter_map(|(kind, object)| Some((kind, object?)));
+        own.chain(self.manifest().directories.iter().map(|directory| (Kind::Hint, *directory)))
     }
 
     /// The pointer to this version.
@@ -192,43 +204,49 @@ impl Version {
         Latest { format: manifest::FORMAT, store_id, version, manifest: self.digest() }
     }
 
-    /// The version's sizes. A client that holds `before` needs only the hints that it lacks.
+    /// The version's sizes: the table's in all partitions, and the rest in this one. A client that holds `before` needs
+    /// only the hints that it lacks.
     pub fn sizes(&self, before: Option<&Self>) -> Sizes {
-        let held: std::collections::HashSet<_> = before.iter().flat_map(|v| v.shards()).map(|s| s.hint).collect();
-        let hints = self.shards().iter().map(|shard| shard.hint);
+        let (held, hints): (std::collections::HashSet<_>, _) =
+            (before.iter().flat_map(|before| before.hints()).collect(), self.hints());
+        let oprf = if self.manifest().blind_key.is_some() { sotto_pir::blind::ELEMENT } else { 0 };
         Sizes {
-            table_bytes: self.shards().iter().map(|shard| shard.table.bytes).sum(),
+            table_bytes: self.shards().iter().map(|shard| shard.table.bytes).sum::<u64>()
+                * u64::from(self.manifest().partitions()),
+            manifest_bytes: self.bytes().len() as u64 + self.directory_of(self.partition()).map_or(0, |one| one.bytes),
             hint_bytes: hints.clone().map(|hint| hint.bytes).sum(),
             new_hint_bytes: hints.filter(|hint| !held.contains(hint)).map(|hint| hint.bytes).sum(),
-            query_bytes: self.scheme().query_bytes() as u64,
-            answer_bytes: self.scheme().answer_bytes() as u64,
+            setup_bytes: self.scheme().copying().map_or(0, |pai| pai.shuffle().traffic(self.manifest().keys)),
+            query_bytes: (self.scheme().query_bytes() + oprf) as u64,
+            answer_bytes: (self.scheme().answer_bytes() + oprf) as u64,
             rows: self.layout().rows() as u64,
             columns: self.layout().geometry().columns() as u64,
         }
     }
 
-    /// The hash of a key as a user gives it, or the reason why no key of this table can look like that.
-    pub fn hash_key(&self, key: &[u8]) -> Result<KeyHash, KeyError> {
-        Ok(Seed(self.manifest().hash_seed).hash_key(&self.manifest().key.normalize(key)?))
+    /// The seed under which keys, or their OPRF outputs, are hashed.
+    pub fn hash_seed(&self) -> Seed {
+        Seed(self.manifest().hash_seed)
     }
 
-    /// The tables in `objects`, which are those of [`Version::shards`].
-    pub fn tables<'a>(&self, objects: &'a [Bytes]) -> Result<Vec<Table<'a>>, FormatError> {
-        let columns = self.layout().geometry().columns();
-        self.shards()
-            .iter()
-            .zip(objects)
-            .map(|(shard, bytes)| objects::read_table(bytes, shard.rows, columns))
-            .collect()
+    /// The hash by which this partition places a key.
+    pub fn salted(&self, key: KeyHash) -> KeyHash {
+        Set::salting(self.manifest().set, self.partition())(key)
     }
 
-    /// A client from the hint `objects` of [`Version::shards`], whose digests the caller has checked.
+    /// The shard at this place of [`Version::shards`], from its object.
+    pub fn stored<'a>(&self, place: usize, object: &'a [u8]) -> Result<Stored<'a>, FormatError> {
+        let Shard { level, rows, extent, .. } = &self.shards()[place];
+        Ok(Stored { place, level: *level, rows: rows.clone(), body: objects::table_body(object, extent)? })
+    }
+
+    /// A client from the `objects` of [`Version::hints`], whose digests the caller has checked.
     pub fn client(&self, kernel: Kernel, objects: &[Bytes]) -> Result<Box<dyn ScanClient>, FormatError> {
         let mut layers = vec![Vec::new(); self.layout().layers().len()];
-        for (shard, bytes) in self.shards().iter().zip(objects) {
-            layers[shard.layer].push(objects::read_hint(bytes, shard.rows, self.scheme().hint_row_bytes())?);
+        for (shard, bytes) in self.shards().iter().filter(|shard| shard.hint.is_some()).zip(objects) {
+            layers[shard.layer].push(objects::read_hint(bytes, &shard.extent)?);
         }
-        Ok(self.scheme().client(kernel, layers)?)
+        Ok(self.scheme().scanning()?.client(kernel, layers)?)
     }
 }
 

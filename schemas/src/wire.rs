@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use sotto_pir::scheme::ScanScheme;
+use sotto_pir::scheme::{ScanScheme, Scheme};
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
@@ -21,18 +21,36 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 /// The most queries in one request.
 pub const MAX_BATCH: usize = 32;
-/// The most bytes of queries, or of answers, in one message. The largest query has 8 MiB and the largest answer 6.
+/// The most queries in a request that needs no scan.
+pub const MAX_SMALL_BATCH: usize = 1024;
+/// The most bytes of queries, or of answers, in one message. A longer answer is asked for in [`pieces`].
 pub const MAX_PAYLOAD: usize = 16 << 20;
 /// The limit that both sides set on a message, in place of gRPC's 4 MiB.
 pub const MAX_MESSAGE: usize = MAX_PAYLOAD + (64 << 10);
-/// The most bytes of a hint in one message.
+/// The bytes of a hint, or of a set-up, in one message.
 pub const HINT_CHUNK: usize = 256 << 10;
 /// HTTP/2's flow-control window. The default throttles large messages on long links.
 pub const WINDOW: u32 = 8 << 20;
 
 /// How many queries of a version fit one request.
-pub fn batch_limit(scheme: &dyn ScanScheme) -> usize {
+pub fn batch_limit(scheme: &dyn Scheme) -> usize {
     (MAX_PAYLOAD / scheme.query_bytes().max(scheme.answer_bytes()).max(1)).clamp(1, MAX_BATCH)
+}
+
+/// The rows of the requests that a lookup makes with the same query, if its answer is too long for one.
+pub fn pieces(scheme: &dyn ScanScheme) -> Option<Vec<Range<usize>>> {
+    let step = (MAX_PAYLOAD / scheme.region_bytes(&(0..1)).filter(|_| scheme.answer_bytes() > MAX_PAYLOAD)?).max(1);
+    Some((0..scheme.rows()).step_by(step).map(|first| first..scheme.rows().min(first + step)).collect())
+}
+
+/// How many entries of a copy, of this length, fit one answer.
+pub fn fetch_limit(entry_bytes: usize) -> usize {
+    (MAX_PAYLOAD / entry_bytes).min(MAX_SMALL_BATCH)
+}
+
+/// The refusal of a request that holds something other than the version takes.
+pub fn malformed(problem: impl ToString) -> Status {
+    Reason::Malformed.status(problem.to_string())
 }
 
 /// The digest that ties an answer to its version and query.
@@ -45,23 +63,25 @@ fn answer_digest(manifest: &Digest, query: &[u8], body: &[u8]) -> Digest {
 impl QueryRequest {
     /// The rows that it asks for, if it is a legal request for this version.
     pub fn check(&self, version: &Version) -> Result<Range<usize>, Status> {
-        let (scheme, first) = (version.scheme(), self.first_row as usize);
+        let (scheme, first) = (version.scheme().scanning().map_err(malformed)?, self.first_row as usize);
         let (limit, length, region) =
             (batch_limit(scheme), scheme.query_bytes(), first..first.saturating_add(self.rows as usize));
-        let problem = if self.partition != 0 {
-            "the version has only partition 0".into()
+        let problem = if self.partition >= version.manifest().partitions() {
+            "the version has no such partition".into()
         } else if !(1..=limit).contains(&self.queries.len()) {
             format!("a request for this version holds 1 to {limit} queries")
         } else if let Some(query) = self.queries.iter().find(|query| query.len() != length) {
             format!("a query has {} bytes, but this version's have {length}", query.len())
-        } else if region == (0..0) {
-            return Ok(0..version.layout().rows());
-        } else if scheme.region_bytes(&region).is_some() {
+        } else if let Some(error) = self.queries.iter().find_map(|query| scheme.check_query(query).err()) {
+            error.to_string()
+        } else if region == (0..0) && scheme.answer_bytes() <= MAX_PAYLOAD {
+            return Ok(0..scheme.rows());
+        } else if scheme.region_bytes(&region).is_some_and(|bytes| bytes <= MAX_PAYLOAD) {
             return Ok(region);
         } else {
             "this version can't answer for those rows".into()
         };
-        Err(Reason::Malformed.status(problem))
+        Err(malformed(problem))
     }
 }
 
@@ -109,13 +129,19 @@ pub enum Reason {
     PartDown,
     /// It is a part and was asked as a whole, or the other way round.
     WrongRole,
+    /// The caller has used up its OPRF calls for now.
+    RateLimited,
+    /// It has no such copy for this caller.
+    UnknownCopy,
+    /// Another copy would pass its quota.
+    NoRoom,
 }
 
 /// The trailer that holds the reason.
 pub const TRAILER: &str = "sotto-reason";
 
 impl Reason {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 12] = [
         Self::UnknownTable,
         Self::NoVersion,
         Self::UnknownVersion,
@@ -125,6 +151,9 @@ impl Reason {
         Self::Unauthenticated,
         Self::PartDown,
         Self::WrongRole,
+        Self::RateLimited,
+        Self::UnknownCopy,
+        Self::NoRoom,
     ];
 
     fn on_the_wire(self) -> (&'static str, Code) {
@@ -138,6 +167,9 @@ impl Reason {
             Self::Unauthenticated => ("unauthenticated", Code::Unauthenticated),
             Self::PartDown => ("part-down", Code::Unavailable),
             Self::WrongRole => ("wrong-role", Code::FailedPrecondition),
+            Self::RateLimited => ("rate-limited", Code::ResourceExhausted),
+            Self::UnknownCopy => ("unknown-copy", Code::NotFound),
+            Self::NoRoom => ("no-room", Code::ResourceExhausted),
         }
     }
 

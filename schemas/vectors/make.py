@@ -1,4 +1,4 @@
-"""Writes a store and what it must answer: `make.py PATH_OF_SOTTO FOLDER`.
+"""Writes stores and what they must answer: `make.py PATH_OF_SOTTO FOLDER`.
 
 Each format gets a folder of its own. Once released, a folder never changes, and every later release must open it.
 """
@@ -6,6 +6,7 @@ Each format gets a folder of its own. Once released, a folder never changes, and
 import json
 import subprocess
 import sys
+import tarfile
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,41 @@ UPDATED: Rows = {key: value for key, value in BASE.items() if key != ("de", 11)}
     ("it", 1): b"new",
 }
 OTHER_FORMS = {"De\t+007": ("de", 7), "de\t-1": ("DE", -1), "de\t11": ("de", 11), "É\t1": ("É", 1), "de\t8": ("de", 8)}
+SCHEMES = {
+    "set": "--set",
+    "audit": "--set --audit",
+    "double": "--set --scheme double --false-positive-bits 16",
+    "partitions": "--reveal-bits 2",
+    "blinded": "--blind-key blind.key",
+    "whispir": "--scheme whispir --max-traffic 1MB",
+    "pai": "--scheme pai",
+    "chargeable": "--scheme pai --blind-key blind.key --chargeable",
+}
+
+
+def make_schemes(sotto: Path, folder: Path, scratch: Path) -> None:
+    """A store of each kind with the keys 0 to 19, a blinding key that is no secret, and a daemon's accounts."""
+
+    def run(*arguments: str) -> None:
+        subprocess.run([sotto, *arguments], cwd=scratch, check=arguments[0] != "get")
+
+    run("keygen", "--blind", "blind.key")
+    pq.write_table(pa.table({"key": range(20), "value": [f"value {key}" for key in range(20)]}), scratch / "numbers")
+    for name, flags in SCHEMES.items():
+        run("build", "numbers", "--key", "key", "--to", name, *flags.split())
+    serve = ["serve", "chargeable", "--listen", "127.0.0.1:0", "--blind-key", "blind.key", "--state", "state"]
+    with subprocess.Popen([sotto, *serve], cwd=scratch, stdout=subprocess.PIPE, text=True) as daemon:
+        assert daemon.stdout is not None
+        run("get", "1", "20", "--server", daemon.stdout.readline().split()[-1], "--cache", "cache")
+        daemon.terminate()
+
+    def without_hints(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        is_hint = entry.isfile() and (scratch / entry.name).read_bytes().startswith(b"SOTTOHNT")
+        return None if is_hint else entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+
+    with tarfile.open(folder / "schemes.tar.gz", "w:gz") as archive:
+        for name in [*SCHEMES, "blind.key", "state/accounts"]:
+            archive.add(scratch / name, name, filter=without_hints)
 
 
 def make(sotto: Path, folder: Path, scratch: Path) -> None:
@@ -55,4 +91,5 @@ def make(sotto: Path, folder: Path, scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        make(Path(sys.argv[1]), Path(sys.argv[2]), Path(temporary))
+        for step in make, make_schemes:
+            step(Path(sys.argv[1]).resolve(), Path(sys.argv[2]), Path(temporary))

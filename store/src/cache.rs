@@ -63,7 +63,7 @@ impl Cache {
     pub fn remember(&self, location: &str, version: &Version) -> Result<(), Error> {
         let Some((folder, path)) = self.folder.as_ref().zip(self.manifest_file(location)) else { return Ok(()) };
         let write =
-            |mut file: tempfile::NamedTempFile| file.write_all(version.bytes()).and_then(|()| Ok(file.persist(&path)?));
+            |mut file: tempfile::NamedTempFile| file.write_all(version.file()).and_then(|()| Ok(file.persist(&path)?));
         tempfile::Builder::new()
             .prefix(PARTIAL)
             .tempfile_in(folder)

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -108,6 +108,11 @@ impl Store {
 
 #[allow(unsafe_code)]
 pub(crate) fn map_file(file: &File) -> std::io::Result<Bytes> {
+    // A process may have only about 65,000 mappings, and a table as many small partitions.
+    if file.metadata()?.len() < 1 << 20 {
+        let (mut bytes, mut file) = (Vec::new(), file);
+        return file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes.into());
+    }
     // SAFETY: a mapped file must not change. Sotto writes a file under another name or none, and never again once it
     // is whole; removing or replacing it leaves the mapping as it was.
     let mapping = unsafe { memmap2::Mmap::map(file)? };

@@ -99,13 +99,13 @@ impl Store {
     /// Whether the version's number is now this version's.
     fn commit(&self, version: &Version) -> Result<bool, Error> {
         let path = paths::manifest(version.number());
-        let written = self.storage.write_new(&path, version.bytes().clone());
+        let written = self.storage.write_new(&path, version.file().clone());
         if matches!(written, Ok(true)) {
             return written;
         }
         // The write may have arrived and only its reply been lost, so that the retry met our own manifest.
-        match self.storage.read(&path, manifest::MAX_BYTES)? {
-            Some(stored) => Ok(stored == version.bytes()),
+        match self.storage.read(&path, manifest::MAX_FILE_BYTES)? {
+            Some(stored) => Ok(stored == version.file()),
             None => written,
         }
     }

@@ -69,8 +69,11 @@ impl Store {
     pub fn version(&self, number: u64) -> Result<Version, Error> {
         let path = paths::manifest(number);
         let absent = || Error::NoSuchVersion { store: self.storage.location().into(), version: number };
-        let bytes = self.storage.read(&path, manifest::MAX_BYTES)?.ok_or_else(absent)?;
+        let bytes = self.storage.read(&path, manifest::MAX_FILE_BYTES)?.ok_or_else(absent)?;
         let checked = Version::parse(bytes).and_then(|version| match version.number() {
+            _ if version.partitions().len() < version.manifest().partitions() as usize => {
+                Err(FormatError::Damaged("the manifest".into()))
+            }
             named if named == number => Ok(version),
             named => Err(FormatError::Invalid(format!("it is that of version {named}"))),
         });

@@ -93,6 +93,22 @@ def test_the_hint_is_stored_and_updated_by_layers(sotto, page, origin):
         assert page.evaluate("client.get(7).then(hex)") == b"new".hex() and downloaded(page) == layer["new_hint_bytes"]
 
 
+@pytest.mark.parametrize("flags", ["--scheme whispir", "--scheme double --set", "--reveal-bits 2", "--scheme pai"])
+def test_the_other_schemes_with_blinded_keys(sotto, page, origin, flags):
+    sotto.run("keygen", "--blind", "key")
+    sotto.build(sotto.write(k=range(500), v=["text"] * 500), "--blind-key", "key", *flags.split())
+    with sotto.serve("store", "--allow-origin", origin, "--blind-key", "key") as server:
+        assert connect(page, origin, server) == ("reveals" if "reveal" in flags else None)
+        connect(page, origin, server, allowRevealBits=2)
+        found = page.evaluate(
+            "client.lookupMany([7, 500])"
+            ".then((all) => all.map((one) => [one.found, hex(one.value)]), (error) => error.code)"
+        )
+        assert found == (
+            "options" if "pai" in flags else [[True, None if "set" in flags else b"text".hex()], [False, None]]
+        )
+
+
 def test_a_page_of_another_origin_is_kept_out(sotto, vectors, page, origin):
     with sotto.serve("store", "--allow-origin", "https://example.com") as server:
         assert connect(page, origin, server) == "unreachable"

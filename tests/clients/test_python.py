@@ -149,3 +149,14 @@ def test_processes_share_a_cache_while_versions_change(sotto, server):
             assert (line := json.loads(out))["value"] in ("text", str(line["version"]))
     eventually(lambda: sotto.get(server, "a")[0]["version"] == 5)
     assert len(sotto.files("cache")) == 2
+
+
+@pytest.mark.parametrize("flags", ["--scheme whispir", "--scheme pai --chargeable", "--set --reveal-bits 2"])
+def test_the_other_schemes_with_blinded_keys(api, sotto, flags):
+    sotto.run("keygen", "--blind", "key")
+    sotto.build(sotto.write(k=range(500), v=["text"] * 500), "--blind-key", "key", *flags.split())
+    with sotto.serve("store", "--blind-key", "key") as server:
+        with pytest.raises(api.RevealsError) if "reveal" in flags else contextlib.nullcontext():
+            api.Client(server)
+        client = api.Client(server, allow_reveal_bits=2)
+        assert 7 in client and 500 not in client and client.get(7) == (None if "set" in flags else b"text")

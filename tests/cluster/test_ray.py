@@ -78,6 +78,22 @@ def test_a_cluster_writes_the_same_bytes(driver, cluster, reference, flags):
     assert json.loads(out)["device"] == "cpu"
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--scheme double --set --false-positive-bits 8 --reveal-bits 1 --split columns",
+        "--scheme whispir",
+        "--scheme pai --blind-key key --chargeable",
+    ],
+)
+def test_a_cluster_writes_the_same_bytes_for_every_scheme(sotto, driver, cluster, flags):
+    source = sotto.write(k=range(3_000), v=VALUES[:3_000])
+    sotto.run("keygen", "--blind", "key")
+    sotto.build(source, "--seed", SEED, *flags.split(), to="here")
+    driver.build(source, *cluster.flags, *flags.split())
+    assert driver.objects() == sotto.objects("here") != []
+
+
 def test_a_killed_worker_costs_a_retry_in_any_stage(driver, cluster, reference):
     build, killed = start(driver, reference[0], *cluster.flags), set()
     while build.poll() is None:

@@ -53,7 +53,7 @@ class Sotto:
         # No test may pick up real credentials, or reach a cloud through a proxy.
         foreign = ("AWS_", "GOOGLE_", "AZURE_", "RAY_", "SOTTO_")
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(foreign) and "proxy" not in k.lower()}
-        self.env = inherited | {"XDG_CACHE_HOME": str(folder / "cache")} | env
+        self.env = inherited | {"XDG_CACHE_HOME": str(folder / "cache"), "XDG_STATE_HOME": str(folder / "state")} | env
 
     def start(self, *arguments, env=None, **options):
         command = [*self.command, *(a if isinstance(a, bytes) else str(a) for a in arguments)]

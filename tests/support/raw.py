@@ -19,7 +19,7 @@ class Raw:
     def manifest(self, **options):
         file = self.stub.GetManifest(self.messages.GetManifestRequest(), **options).manifest
         self.digest, manifest = blake3(file).digest(), json.loads(file)
-        [partition] = manifest["partitions"]
+        partition = manifest["partition"]
         self.query_bytes = 4 * partition["segments"] * partition["segment_length"]
         self.hints = [shard["hint"] for layer in partition["layers"] for shard in layer["shards"]]
         return manifest

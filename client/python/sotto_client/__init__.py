@@ -9,6 +9,7 @@ from .errors import (
     InvalidKeyError,
     RefreshNeededError,
     RefusedError,
+    RevealsError,
     UnreachableError,
     UntrustedError,
 )
@@ -24,6 +25,7 @@ __all__ = [
     "RefreshCost",
     "RefreshNeededError",
     "RefusedError",
+    "RevealsError",
     "UnreachableError",
     "UntrustedError",
     "__version__",

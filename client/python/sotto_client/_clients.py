@@ -29,6 +29,7 @@ class Client:
     prepared: how many queries are kept ready in the background.
     threads: the threads that prepare them; by default one a core.
     max_hint: the most bytes of hint that it will hold.
+    allow_reveal_bits: the bits of a key's hash that a lookup may show, as a table with partitions needs.
     trust_keys: .pub files or hex keys, one of which must have signed the version.
     token: the bearer token.
     tls_ca, tls_cert, tls_key: PEM files of the daemon's authority, and of the client's own certificate and key.

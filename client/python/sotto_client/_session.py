@@ -44,6 +44,7 @@ class Options(TypedDict, total=False):
     prepared: int
     threads: int | None
     max_hint: int
+    allow_reveal_bits: int
     trust_keys: Sequence[Location]
     token: str | None
     tls_ca: Location | None
@@ -62,6 +63,7 @@ class Settings:
     prepared: int = 8
     threads: int | None = None
     max_hint: int = 1 << 30
+    allow_reveal_bits: int = 0
     trust_keys: Sequence[Location] = ()
     token: str | None = field(default=None, repr=False)
     tls_ca: Location | None = None

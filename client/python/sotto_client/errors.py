@@ -29,6 +29,10 @@ class UntrustedError(Error):
     """No trusted key has signed the version, or it is older than one that this client has had."""
 
 
+class RevealsError(Error):
+    """The table's lookups show more bits of a key's hash than `allow_reveal_bits` allows. Nothing was sent."""
+
+
 class DamagedError(Error):
     """A manifest, hint or answer is not what was written or sent."""
 
@@ -42,5 +46,6 @@ BY_CODE: dict[str, type[Error]] = {
     "refresh-needed": RefreshNeededError,
     "untrusted": UntrustedError,
     "behind": UntrustedError,
+    "reveals": RevealsError,
     "damaged": DamagedError,
 }

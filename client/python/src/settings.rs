@@ -31,6 +31,7 @@ pub struct Settings {
     prepared: usize,
     threads: Option<usize>,
     max_hint: u64,
+    allow_reveal_bits: u8,
     trust_keys: Vec<PathBuf>,
     token: Option<String>,
     tls_ca: Option<PathBuf>,
@@ -59,6 +60,7 @@ impl Settings {
         let mut options =
             Client::options(self.url).table(self.table).timeout(seconds("timeout", self.timeout)?).refresh(refresh);
         options = options.prepared(self.prepared).threads(self.threads.unwrap_or(0)).max_hint(self.max_hint);
+        options = options.allow_reveal_bits(self.allow_reveal_bits);
         let cache = match self.cache {
             Cache::Usual(wanted) => dirs::cache_dir().filter(|_| wanted).map(|folder| folder.join("sotto")),
             Cache::Folder(folder) => Some(folder),

@@ -15,6 +15,8 @@ export interface Options {
   prepared?: number;
   /** The most bytes of hint that the client will hold. The default is 1 GiB. */
   maxHint?: number;
+  /** The bits of a key's hash that a lookup may show, as a table with partitions needs. The default is 0. */
+  allowRevealBits?: number;
   /** Public keys, in hex or PEM, one of which must have signed the version. */
   trustKeys?: string[];
   /** The bearer token. */
@@ -50,6 +52,7 @@ export type ErrorCode =
   | "behind"
   | "untrusted"
   | "hint-too-large"
+  | "reveals"
   | "overflow"
   | "refused"
   | "download"

@@ -36,11 +36,17 @@ class Report(TypedDict):
     added: int
     changed: int
     deleted: int
+    scheme: str
     layers: int
+    partitions: int
+    reveal_bits: int
+    false_positive_rate: float | None
+    blinded: bool
     snapshot: str | None
     table_bytes: int
     hint_bytes: int
     new_hint_bytes: int
+    setup_bytes: int
     query_bytes: int
     answer_bytes: int
     source_rows: int
@@ -72,7 +78,14 @@ def build(
     reconfigure: bool = False,
     if_version: int | None = None,
     sign_key: Location | None = None,
-    scheme: str | None = None,
+    scheme: Literal["simple", "double", "whispir", "pai"] | None = None,
+    set: bool = False,
+    false_positive_bits: int | None = None,
+    audit: bool = False,
+    reveal_bits: int | None = None,
+    blind_key: Location | None = None,
+    chargeable: bool = False,
+    max_traffic: int | str | None = None,
     layout: Literal["balanced", "frodo"] | None = None,
     arity: Literal[3, 4] | None = None,
     lookups: int | None = None,

@@ -6,24 +6,28 @@ mod resume;
 mod schedule;
 mod sort;
 mod update;
+mod write;
 
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use sotto_kernels::Kernel;
-use sotto_schemas::manifest::{self, Partition};
-use sotto_schemas::{Manifest, StoreId, Summary, Version};
+use sotto_kernels::gpu::Device;
+use sotto_schemas::paths::Kind;
+use sotto_schemas::{Manifest, Summary, Version};
 use sotto_store::{Head, Lease, Store};
 
+pub(crate) use self::guards::check_options;
 use self::layer::Draft;
+pub(crate) use self::layer::explain;
 use self::resume::Resume;
 use self::schedule::Schedule;
 use self::sort::Keep;
 use self::update::Update;
+use crate::describe::{Description, Written};
 use crate::job::Job;
 use crate::source::{self, Encoding, Found, Source, SourceFile, Wanted};
-use crate::stages::check::Check;
 use crate::stages::survey::Survey;
-use crate::{Change, Error, HintPool, Importer, Options, Progress, Report, Runner, Stage, Work};
+use crate::{Change, Data, Error, HintPool, Importer, Options, Progress, Report, Runner, Stage, Work};
 
 /// A task of the survey takes at most this many files, and ends after this many bytes.
 const SURVEY_FILES: usize = 256;
@@ -37,41 +41,29 @@ pub fn build(
     progress: &dyn Progress,
 ) -> Result<Report, Error> {
     let start = Instant::now();
-    let kernel = Kernel::detect()?;
-    let pool = runner.hint_pool(options.device, progress)?;
-    let device = if pool.gpu.is_some() { "cuda" } else { "cpu" };
-    let work = Work { device, processor: pool.gpu.clone().unwrap_or(kernel.name().into()), ..Work::default() };
+    check_options(options)?;
     let head = match Store::open(&options.store) {
         Err(sotto_store::Error::NoFolder(_)) => Head::default(),
         store => store?.head()?,
     };
     guards::check_head(options, &head)?;
-
-    // A dry run keeps its work files somewhere else, since it must not write to the store.
-    let elsewhere = options.dry_run.then(tempfile::tempdir).transpose().map_err(Error::system)?;
-    let scratch = elsewhere.as_ref().map_or(options.store.clone(), |folder| folder.path().display().to_string());
-    let mut driver =
-        Driver { options, head, pool, scratch, schedule: Schedule::new(runner, progress), work, snapshot: None };
-    let summary = match source::discover(&options.sources)? {
-        Found::Files(_) if options.snapshot.is_some() => {
-            Err(Error::input("--snapshot is for Delta Lake and Iceberg tables, and the source is neither"))
-        }
-        Found::Files(files) => driver.build(files, false),
-        Found::Table(format, location) => {
-            let staging = Store::create(&driver.scratch)?.workspace(&resume::random_name()?).lease()?;
-            let import = || {
-                let wanted = Wanted::new(options)?;
-                source::import((format, &location), options.snapshot.as_deref(), &wanted, importer, staging.workspace())
-            };
-            let summary = driver.schedule.here(Stage::Import, import).and_then(|(files, snapshot)| {
-                driver.snapshot = snapshot;
-                driver.build(files, true)
-            });
-            staging.release();
-            summary
-        }
-    }?;
+    let mut driver = Driver::new(options, head, runner, progress)?;
+    let summary = driver.with_source(importer, Driver::make_version)?;
     Ok(Report { summary, work: driver.work, seconds: start.elapsed().as_secs_f64(), stages: driver.schedule.reports })
+}
+
+/// Reads the source as a build would, for [`crate::compare`]. It uses no store.
+pub fn measure(
+    options: &Options,
+    runner: &dyn Runner,
+    importer: &dyn Importer,
+    progress: &dyn Progress,
+) -> Result<Data, Error> {
+    let options = &Options { dry_run: true, ..options.clone() };
+    Driver::new(options, Head::default(), runner, progress)?.with_source(importer, |driver, source, resume| {
+        let job = Job::new(options, resume.lease().workspace(), resume.seed, source, 0);
+        Ok(Data { encoding: source.encoding.clone(), lengths: driver.sort(&job, source, Keep::Hashes)?.list.lengths })
+    })
 }
 
 struct Driver<'a> {
@@ -81,20 +73,72 @@ struct Driver<'a> {
     pool: HintPool,
     /// The store that takes the work files.
     scratch: String,
+    /// That of a dry run, which must not write to the real one.
+    _elsewhere: Option<tempfile::TempDir>,
+    progress: &'a dyn Progress,
     schedule: Schedule<'a>,
     work: Work,
     snapshot: Option<String>,
 }
 
-impl Driver<'_> {
-    fn build(&mut self, files: Vec<SourceFile>, is_staged: bool) -> Result<Summary, Error> {
-        let mut source = self.survey(files)?;
-        source.is_staged = is_staged;
-        guards::check_configuration(self.options, &source.encoding, &self.head)?;
-        let resume = Resume::start(&Store::create(&self.scratch)?, self.options, &source, &self.head)?;
-        let summary = self.make_version(&source, &resume);
-        resume.end(summary.as_ref().err());
-        summary
+impl<'a> Driver<'a> {
+    fn new(
+        options: &'a Options,
+        head: Head,
+        runner: &'a dyn Runner,
+        progress: &'a dyn Progress,
+    ) -> Result<Self, Error> {
+        let needs_gpu = !options.dry_run && options.goals.scheme.has(sotto_pir::Feature::Hint);
+        let (kernel, pool) =
+            (Kernel::detect()?, runner.hint_pool(if needs_gpu { options.device } else { Device::Cpu }, progress)?);
+        let device = if pool.gpu.is_some() { "cuda" } else { "cpu" };
+        let work = Work { device, processor: pool.gpu.clone().unwrap_or(kernel.name().into()), ..Work::default() };
+        let elsewhere = options.dry_run.then(tempfile::tempdir).transpose().map_err(Error::system)?;
+        let scratch = elsewhere.as_ref().map_or(options.store.clone(), |folder| folder.path().display().to_string());
+        let schedule = Schedule::new(runner, progress);
+        Ok(Self { options, head, pool, scratch, _elsewhere: elsewhere, progress, schedule, work, snapshot: None })
+    }
+
+    /// Finds and surveys the source, and does `work` on it in a workspace.
+    fn with_source<T>(
+        &mut self,
+        importer: &dyn Importer,
+        work: impl FnOnce(&mut Self, &Source, &Resume) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let options = self.options;
+        let on_files = |driver: &mut Self, files, is_staged| {
+            let mut source = driver.survey(files)?;
+            source.is_staged = is_staged;
+            guards::check_configuration(options, &source.encoding, &driver.head)?;
+            let resume = Resume::start(&Store::create(&driver.scratch)?, options, &source, &driver.head)?;
+            let outcome = work(driver, &source, &resume);
+            resume.end(outcome.as_ref().err());
+            outcome
+        };
+        match source::discover(&options.sources)? {
+            Found::Files(_) if options.snapshot.is_some() => {
+                Err(Error::input("--snapshot is for Delta Lake and Iceberg tables, and the source is neither"))
+            }
+            Found::Files(files) => on_files(self, files, false),
+            Found::Table(format, location) => {
+                let staging = Store::create(&self.scratch)?.workspace(&resume::random_name()?).lease()?;
+                let import = || {
+                    source::import(
+                        (format, &location),
+                        options.snapshot.as_deref(),
+                        &Wanted::new(options)?,
+                        importer,
+                        staging.workspace(),
+                    )
+                };
+                let outcome = self.schedule.here(Stage::Import, import).and_then(|(files, snapshot)| {
+                    self.snapshot = snapshot;
+                    on_files(self, files, true)
+                });
+                staging.release();
+                outcome
+            }
+        }
     }
 
     fn survey(&mut self, files: Vec<SourceFile>) -> Result<Source, Error> {
@@ -124,7 +168,7 @@ impl Driver<'_> {
         let require_unchanged =
             || if source.is_staged { Ok(()) } else { source::require_unchanged(&options.sources, &source.files) };
         let parent_keys = self.head.version.as_ref().map_or(0, |version| version.manifest().keys);
-        let job = Job::new(resume.lease().workspace(), resume.seed, source, parent_keys);
+        let job = Job::new(options, resume.lease().workspace(), resume.seed, source, parent_keys);
         let draft = match self.update(&job, source)? {
             Update::Drafted(draft) => *draft,
             Update::Unchanged(version) => {
@@ -137,22 +181,24 @@ impl Driver<'_> {
                 self.work.added = sorted.list.lengths.records();
                 (self.work.changed, self.work.deleted) = (0, 0);
                 guards::check_size(self.options, sorted.list.lengths.records(), &self.head)?;
-                self.draft_base(&job, sorted.list, sorted.runs)?
+                self.draft_base(&job.salted(&sorted.digests), sorted.list, sorted.runs)?
             }
         };
         if self.options.dry_run {
-            let manifest = Manifest { version: self.head.number + 1, ..self.manifest(source, &draft, draft.planned()) };
-            let version = Version::new(&manifest, self.options.sign_key.as_ref())?;
-            return Ok(Summary {
-                published: false,
-                created: None,
-                ..Summary::new(&version, self.head.version.as_ref())
-            });
+            let manifest =
+                Manifest { version: self.head.number + 1, ..self.manifest(source, &draft, &draft.planned()?)? };
+            let mut summary =
+                Summary::new(&Version::new(&manifest, self.options.sign_key.as_ref())?, self.head.version.as_ref());
+            summary.created = None;
+            return Ok(summary.unpublished());
         }
 
-        let (layer, probes) = self.write(&draft, resume)?;
-        let manifest = self.manifest(source, &draft, layer);
-        self.schedule.run([Check { job: draft.job.clone(), manifest: manifest.clone(), probes }])?;
+        let (written, probes) = self.write(&draft, resume)?;
+        let manifest = self.manifest(source, &draft, &written)?;
+        for directory in &manifest.lines {
+            resume.lease().workspace().put(Kind::Hint, directory.clone())?;
+        }
+        self.check(&draft.job, &manifest, probes)?;
         require_unchanged()?;
         self.publish(resume.lease(), manifest, source)
     }
@@ -164,35 +210,14 @@ impl Driver<'_> {
             // The last build may have been killed between its commit and this.
             Store::open(&self.options.store)?.point_at_newest()?;
         }
-        Ok(Summary { published: false, ..Summary::new(version, Some(version)) })
+        Ok(Summary::new(version, Some(version)).unpublished())
     }
 
-    /// Publishing fills in the store's id, the number and the time.
-    fn manifest(&self, source: &Source, draft: &Draft, layer: manifest::Layer) -> Manifest {
-        let geometry = draft.plan.geometry;
-        let partition = Partition {
-            arity: geometry.arity() as u8,
-            segment_length: geometry.segment_length(),
-            segments: geometry.segments(),
-            layers: draft.below.iter().cloned().chain([layer]).collect(),
-        };
-        Manifest {
-            format: manifest::FORMAT,
-            requires: Vec::new(),
-            store_id: StoreId([0; 16]),
-            version: 1,
-            created: SystemTime::UNIX_EPOCH.into(),
-            restores: None,
-            snapshot: self.snapshot.clone(),
-            keys: draft.keys,
-            key: source.encoding.key.clone(),
-            value: source.encoding.value.clone(),
-            hash_seed: draft.job.hash_seed.0,
-            scheme: draft.job.scheme.clone(),
-            planned_for: self.options.planned_for(),
-            reveal_bits: 0,
-            partitions: vec![partition],
-        }
+    fn manifest(&self, source: &Source, draft: &Draft, written: &Written) -> Result<Manifest, Error> {
+        let (&Draft { plan, keys, ref below, .. }, Job { set, hash_seed, matrix_seed, .. }) =
+            (draft, draft.job.clone());
+        let (options, encoding, snapshot) = (self.options, &source.encoding, self.snapshot.clone());
+        Description { options, encoding, plan, below, keys, set, hash_seed, matrix_seed, snapshot }.manifest(written)
     }
 
     fn publish(&mut self, lease: &Lease, manifest: Manifest, source: &Source) -> Result<Summary, Error> {

@@ -36,9 +36,20 @@ fn fingerprint(options: &Options, source: &Source, head: &Head) -> Result<String
         true => (file.location.rsplit('/').next().unwrap_or_default().to_owned(), None),
         false => (file.location.clone(), file.stamp.clone()),
     };
-    let Options { scheme, goals, on_duplicate, on_null_key, seed, full, reconfigure, changes, .. } = options;
-    let settings =
-        (scheme, goals, on_duplicate, on_null_key, seed, full, reconfigure, changes, &source.wanted, &source.encoding);
+    let blind_key = options.blind_key.as_ref().map(sotto_schemas::BlindKeyId::of);
+    let Options { goals, on_duplicate, on_null_key, seed, full, reconfigure, changes, .. } = options;
+    let settings = (
+        blind_key,
+        goals,
+        on_duplicate,
+        on_null_key,
+        seed,
+        full,
+        reconfigure,
+        changes,
+        &source.wanted,
+        &source.encoding,
+    );
     let all = (
         RELEASE,
         head.version.as_ref().map(Version::digest),
@@ -90,8 +101,8 @@ impl Resume {
             || self
                 .copy(&spill_file(shard), encoded.spill_bytes)?
                 .is_some_and(|spill| spill.len() as u64 == encoded.spill_bytes);
-        Ok((has_spill && self.hold(Kind::Table, encoded.table)? && self.hold(Kind::Index, encoded.index)?)
-            .then_some(encoded))
+        let has_index = encoded.index.map_or(Ok(true), |index| self.hold(Kind::Index, index))?;
+        Ok((has_spill && has_index && self.hold(Kind::Table, encoded.table)?).then_some(encoded))
     }
 
     /// A shard's hint that is already made, now held by this build.

@@ -24,6 +24,8 @@ pub(super) enum Keep<'a> {
 pub(super) struct Sorted {
     pub list: List,
     pub runs: Runs,
+    /// For an audited set, the digest of each bucket's keys.
+    pub digests: Vec<sotto_schemas::Digest>,
 }
 
 impl Driver<'_> {
@@ -37,7 +39,8 @@ impl Driver<'_> {
             wanted: source.wanted.clone(),
             encoding: source.encoding.clone(),
             on_null_key,
-            keeps_records: !matches!(keep, Keep::Hashes),
+            // A set's records follow from its keys.
+            keeps_records: !matches!(keep, Keep::Hashes) && job.set.is_none(),
             only: if let Keep::Rows(rows) = keep { Some(rows[split].clone()) } else { None },
         };
         let tasks = source.splits().into_iter().enumerate().map(shuffle);
@@ -62,14 +65,20 @@ impl Driver<'_> {
         }
 
         let duplicate = sifted.iter().filter_map(|bucket| bucket.first_duplicate).min();
-        if let Some(rows) = duplicate.filter(|_| on_duplicate == OnDuplicate::Error) {
+        // In a set, two rows of a key can disagree only if one may delete it.
+        let can_differ = job.set.is_none() || source.wanted.deleted.is_some();
+        if let Some(rows) = duplicate.filter(|_| on_duplicate == OnDuplicate::Error && can_differ) {
             let ((key, first), (_, second)) = (source.locate(rows.first)?, source.locate(rows.second)?);
             let all = self.work.duplicates;
             let others = if all > 1 { format!(" ({all} rows repeat a key in all)") } else { String::new() };
             return Err(Error::input(format!("key {} appears twice: {first}, {second}{others}", quote_key(&key)))
                 .help("keep one with --on-duplicate first or --on-duplicate last"));
         }
-        Ok(Sorted { list, runs: Runs { folder, first_rows: runs().map(|run| run.first_row).collect() } })
+        Ok(Sorted {
+            list,
+            digests: sifted.iter().filter_map(|bucket| bucket.digest).collect(),
+            runs: Runs { folder, first_rows: runs().map(|run| run.first_row).collect() },
+        })
     }
 
     /// A folder that no earlier stage has used, so that a task of one that is still running somewhere can do no harm.

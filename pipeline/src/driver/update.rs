@@ -3,8 +3,9 @@
 //! A whole source is first read for its digests alone, and then again for the rows that have changed. So an update
 //! writes no more than it publishes.
 
+use sotto_pir::Feature;
 use sotto_pir::plan::{LAYER_TRIES, Lengths, Plan, layers_to_keep};
-use sotto_schemas::Version;
+use sotto_schemas::{BlindKeyId, Version};
 
 use super::layer::Draft;
 use super::sort::Keep;
@@ -51,6 +52,10 @@ impl Driver<'_> {
             guards::check_size(self.options, changes.keys, &self.head)?;
             if reason.is_none() && changes.list.lengths.records() == 0 {
                 return Ok(Update::Unchanged(parent));
+            } else if reason.is_none()
+                && (!self.options.goals.scheme.has(Feature::RowHint) || self.options.goals.partitions() > 1)
+            {
+                reason = Some("such a table has no layers".into());
             } else if reason.is_none() {
                 match self.draft_layer(&job, source, &parent, &mut changes)? {
                     Ok(draft) => return Ok(Update::Drafted(Box::new(draft))),
@@ -75,6 +80,8 @@ impl Driver<'_> {
             Some("--full was given".into())
         } else if self.options.reconfigure {
             Some("--reconfigure was given".into())
+        } else if parent.manifest().blind_key != self.options.blind_key.as_ref().map(BlindKeyId::of) {
+            Some("--blind-key is another".into())
         } else if *old != new {
             Some(format!("the old base was planned for {old}, not {new}"))
         } else {
@@ -116,7 +123,7 @@ impl Driver<'_> {
             list: List::new(folder.clone(), compared.iter().map(|bucket| &bucket.list)),
             live: (0..parent.layout().layers().len()).map(live).collect(),
             rows: (0..if is_whole { splits.len() } else { 0 }).map(rows).collect(),
-            runs: (!is_whole || self.options.dry_run).then_some(sorted.runs),
+            runs: (!is_whole || self.options.dry_run || job.set.is_some()).then_some(sorted.runs),
             reread: None,
             keys: (parent.manifest().keys + work.added).saturating_sub(work.deleted),
         })
@@ -130,9 +137,14 @@ impl Driver<'_> {
         parent: &Version,
         changes: &mut Changes,
     ) -> Result<Result<Draft, &'static str>, Error> {
-        let (geometry, layers) = (parent.layout().geometry(), &parent.manifest().partitions[0].layers);
+        let (geometry, layers) = (parent.layout().geometry(), &parent.manifest().partition.layers);
         let hint_bytes = |kept: usize| {
-            parent.shards().iter().filter(|shard| shard.layer < kept).map(|shard| shard.hint.bytes).sum::<u64>()
+            parent
+                .shards()
+                .iter()
+                .filter(|shard| shard.layer < kept)
+                .filter_map(|shard| Some(shard.hint?.bytes))
+                .sum::<u64>()
         };
         // Absorbed layers can keep a layer from peeling, so the later tries go without them.
         let absorbing = layers_to_keep(&changes.list.lengths, &changes.live, geometry);
@@ -159,7 +171,7 @@ impl Driver<'_> {
             let Some(mut draft) = self.peel(job, plan, &list, true)? else { continue };
             (draft.runs, draft.below, draft.keys) =
                 (changes.runs.clone().unwrap_or_default(), layers[..kept].to_vec(), changes.keys);
-            if draft.layout().and_then(|layout| job.scheme.for_layout(layout)).is_err() {
+            if draft.scheme().is_err() {
                 return Ok(Err("the table has no room for another layer"));
             }
             self.work.change = Change::Layer;

@@ -36,7 +36,7 @@ struct State {
 
 enum Place {
     Disk(File),
-    Cloud(Remote),
+    Cloud(Box<Remote>),
 }
 
 struct Remote {
@@ -70,7 +70,7 @@ impl Blob {
                 Remote { bucket, name: name.into(), tail: Window::default(), spans: Vec::new(), window: WINDOW };
             let start = source.bytes.saturating_sub(TAIL);
             remote.tail = Window { start, bytes: remote.fetch(source, start..source.bytes)? };
-            Place::Cloud(remote)
+            Place::Cloud(Box::new(remote))
         } else {
             Place::Disk(File::open(&source.location).map_err(|error| match error.kind() {
                 io::ErrorKind::NotFound => {

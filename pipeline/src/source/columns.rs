@@ -87,6 +87,8 @@ pub(crate) struct Wanted {
     pub key: Vec<String>,
     /// Empty for all but the key's.
     pub value: Vec<String>,
+    /// Whether there is no value at all.
+    pub is_set: bool,
     pub order_by: Option<String>,
     pub deleted: Option<String>,
     /// For text files: their delimiter, and their columns if they have no header.
@@ -136,7 +138,12 @@ impl Wanted {
         if key.is_empty() {
             return Err(Error::input("no key column was named").help("pass --key COLUMN"));
         }
-        Ok(Self { key, value, order_by, deleted, delimiter, text_columns })
+        Ok(Self { key, value, is_set: options.is_set(), order_by, deleted, delimiter, text_columns })
+    }
+
+    /// Whether columns that no flag names are read too.
+    pub fn takes_all(&self) -> bool {
+        self.value.is_empty() && !self.is_set
     }
 
     /// Every column that a flag names.
@@ -149,7 +156,7 @@ impl Wanted {
         let mut named = self.named().map(|name| find(name, columns, file)).collect::<Result<Vec<_>, _>>()?;
         named.sort_unstable();
         named.dedup();
-        Ok(if self.value.is_empty() { (0..columns.len()).collect() } else { named })
+        Ok(if self.takes_all() { (0..columns.len()).collect() } else { named })
     }
 
     /// Settles the encoding from each file's name and columns. It is `usual` wherever they allow that: in the case and
@@ -185,6 +192,9 @@ impl Wanted {
             return Err(Error::input(format!("--order-by can't compare the column {name:?}, which has type {kind}")));
         }
 
+        if self.is_set {
+            return Ok(Encoding { key, value: ValueEncoding { columns: Vec::new(), form: ValueForm::Set } });
+        }
         let mut columns = if self.value.is_empty() { self.other_columns(files)? } else { self.value.clone() };
         let usual = usual.map(|usual| &usual.value);
         let has_all = |usual: &&ValueEncoding| {
@@ -200,9 +210,8 @@ impl Wanted {
             ([], Some(usual)) if self.deleted.is_some() => return Ok(Encoding { key, value: usual.clone() }),
             ([ColumnType::Null], _) => alike.map_or(ValueForm::Text, |alike| alike.form),
             ([], _) => {
-                return Err(
-                    Error::input("the source has no column besides the key").help("name the value with --value")
-                );
+                return Err(Error::input("the source has no column besides the key")
+                    .help("name the value with --value, or store only the keys with --set"));
             }
             ([ColumnType::Key(KeyType::String)], _) => ValueForm::Text,
             ([ColumnType::Key(KeyType::Binary { .. })], _) => ValueForm::Binary,

@@ -127,7 +127,7 @@ impl Dialect {
             .first()
             .and_then(|line| line.text.strip_prefix(b"sep="))
             .filter(|rest| rest.trim_ascii_end().len() <= 1);
-        let noted = noted.and_then(<[u8]>::first).copied().inspect(|_| drop(lines.remove(0)));
+        let noted = noted.and_then(<[u8]>::first).copied().inspect(|_| _ = lines.remove(0));
         let mut delimiters = wanted.delimiter.or(noted).map_or(DELIMITERS.to_vec(), |delimiter| vec![delimiter]);
         if name.to_lowercase().trim_end_matches(".gz").ends_with(".tsv") {
             delimiters.sort_by_key(|delimiter| *delimiter != b'\t');

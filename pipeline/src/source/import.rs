@@ -90,7 +90,7 @@ pub(crate) fn import(
     workspace: &Workspace,
 ) -> Result<(Vec<SourceFile>, Option<String>), Error> {
     let folder = join(&workspace.store().storage().absolute_location(), &workspace.path("staged"));
-    let columns = if wanted.value.is_empty() { Vec::new() } else { wanted.named().cloned().collect() };
+    let columns = if wanted.takes_all() { Vec::new() } else { wanted.named().cloned().collect() };
     let snapshot = importer.import(&Import { format, location, snapshot, columns, folder: folder.clone() })?;
     let mut parts = listing::under(&folder)?;
     parts.retain(|part| !part.path.contains('#'));

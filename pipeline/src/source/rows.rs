@@ -41,6 +41,8 @@ enum Value<'a> {
     Json(Json<'a>),
     /// The file has no such column, which is fine if it only deletes.
     Absent(&'a str),
+    /// The table is a set.
+    None,
 }
 
 /// Why a row can't be stored. The caller knows where it is.
@@ -82,6 +84,7 @@ impl<'a> Rows<'a> {
         };
         let value = match encoding.value.columns.iter().map(member).collect::<Result<Vec<_>, _>>().as_deref() {
             Err(name) => Value::Absent(name),
+            Ok([]) => Value::None,
             Ok([(_, _, array)]) if encoding.value.form != ValueForm::Json => Value::Bytes(*array),
             Ok(members) => Value::Json(Json::new(members, members.len() > 1).map_err(unsupported)?),
         };
@@ -146,6 +149,7 @@ impl<'a> Rows<'a> {
         let value = match &mut self.value {
             Value::Bytes(array) => bytes_at(*array, row).filter(|_| !is_null(*array, row)),
             Value::Json(json) => json.encode(row, &mut self.json).map_err(BadRow::Other)?,
+            Value::None => None,
             Value::Absent(name) => {
                 return Err(BadRow::Other(format!("it deletes nothing, but has no column {name:?}")));
             }

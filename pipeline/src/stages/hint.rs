@@ -6,8 +6,8 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sotto_kernels::gpu::{Gpu, Rendezvous};
 use sotto_kernels::{Audit, GROUP_COLUMNS, Kernel};
-use sotto_pir::Layout;
-use sotto_pir::simple::DIMENSION;
+use sotto_pir::simple::{DIMENSION, Simple};
+use sotto_pir::{Layout, Method};
 use sotto_schemas::paths::Kind;
 use sotto_schemas::{Object, objects};
 
@@ -19,7 +19,9 @@ use crate::job::Job;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Hint {
     pub job: Job,
+    pub method: Method,
     pub layout: Layout,
+    pub level: usize,
     pub shards: Vec<Encoded>,
     pub on_gpu: bool,
 }
@@ -27,6 +29,11 @@ pub(crate) struct Hint {
 /// The file that names a shard's hint once that is written.
 pub(crate) fn hint_file(shard: &Encoded) -> String {
     format!("done/hint-{}-{}", shard.number, shard.table.digest)
+}
+
+/// The file with a shard's hint, if that is for a second level and not for clients.
+pub(crate) fn rows_file(shard: &Encoded) -> String {
+    format!("{}/rows-{}", crate::job::SCRATCH, shard.number)
 }
 
 /// One rank's share of a table's columns.
@@ -64,18 +71,23 @@ impl Part {
 }
 
 impl Hint {
+    fn scheme(&self) -> Result<Simple, Error> {
+        let scheme = self.method.scheme(self.layout.clone(), &self.job.matrix_seed)?;
+        scheme.hinted(self.level).cloned().ok_or_else(|| Error::system("the scheme has no such hint"))
+    }
+
     fn audit(&self, width: usize) -> Result<Audit, Error> {
         let mut stream = self.job.audit_stream();
         Ok(Audit::new(Kernel::detect()?, width, |bytes| stream.fill(bytes)))
     }
 
     pub fn multiply(&self, rank: usize, ranks: usize) -> Result<Part, Error> {
-        let (workspace, scheme) = (self.job.workspace()?, self.job.scheme.for_layout(self.layout.clone())?);
+        let (workspace, scheme) = (self.job.workspace()?, self.scheme()?);
         let (all, right) = (scheme.columns().end, scheme.hint_factor());
         let columns = columns_of(rank, ranks, all);
         let map = |shard: &Encoded| workspace.store().map(Kind::Table, shard.table);
         let mapped = self.shards.par_iter().map(map).collect::<Result<Vec<_>, _>>()?;
-        let tables = self.shards.iter().zip(&mapped).map(|(shard, bytes)| objects::read_table(bytes, shard.rows, all));
+        let tables = self.shards.iter().zip(&mapped).map(|(shard, bytes)| objects::read_table(bytes, &shard.extent));
         let tables = tables.collect::<Result<Vec<_>, _>>()?;
         if !self.on_gpu {
             return Ok(Part {
@@ -88,9 +100,9 @@ impl Hint {
     }
 
     pub fn finish(&self, whole: &Part) -> Result<Vec<Object>, Error> {
-        let (workspace, scheme) = (self.job.workspace()?, self.job.scheme.for_layout(self.layout.clone())?);
+        let (workspace, scheme) = (self.job.workspace()?, self.scheme()?);
         let width = scheme.hint_factor().width();
-        let is_complete = whole.sums.len() == self.shards.iter().map(|shard| shard.rows * width).sum::<usize>();
+        let is_complete = whole.sums.len() == self.shards.iter().map(|shard| shard.extent.rows * width).sum::<usize>();
         if !is_complete
             || (self.on_gpu || !whole.witness.is_empty()) && !self.audit(width)?.accepts(&whole.sums, &whole.witness)
         {
@@ -98,11 +110,14 @@ impl Hint {
                 .help("run `sotto selftest --device cuda` on each GPU, or build with --device cpu"));
         }
         let mut rest = &whole.sums[..];
-        let sums: Vec<_> = self.shards.iter().filter_map(|shard| rest.split_off(..shard.rows * width)).collect();
+        let sums: Vec<_> = self.shards.iter().filter_map(|shard| rest.split_off(..shard.extent.rows * width)).collect();
         let write = |(shard, sums): (&Encoded, &[u32])| {
-            let mut hint =
-                objects::hint_header(shard.rows, scheme.hint_row_bytes(), shard.spill_bytes as usize).to_vec();
+            let mut hint = objects::hint_header(&shard.extent, shard.spill_bytes as usize).to_vec();
             scheme.finish_hint(sums, &mut hint);
+            if shard.extent.hint_row_bytes == 0 {
+                let rows = hint.split_off(objects::HEADER);
+                return Ok(Object { bytes: crate::work::write(&workspace, &rows_file(shard), rows)?, ..shard.table });
+            }
             let spill = workspace.path(&spill_file(shard.number));
             hint.extend_from_slice(&workspace.store().storage().read_range(&spill, 0..shard.spill_bytes, None)?);
             checkpoint(&workspace, &hint_file(shard), workspace.put(Kind::Hint, hint.into())?)
@@ -117,7 +132,7 @@ impl Task for Hint {
 
     fn memory(&self) -> u64 {
         // Each number as a sum and rounded, and the spill as read and as written.
-        let shard = |shard: &Encoded| shard.rows as u64 * DIMENSION as u64 * 6 + 2 * shard.spill_bytes;
+        let shard = |shard: &Encoded| shard.extent.rows as u64 * DIMENSION as u64 * 6 + 2 * shard.spill_bytes;
         self.shards.iter().map(shard).sum::<u64>() + if self.on_gpu { 512 << 20 } else { 16 << 20 }
     }
 

@@ -6,6 +6,7 @@ pub(crate) mod encode;
 pub(crate) mod hint;
 pub(crate) mod merge;
 pub(crate) mod peel;
+pub(crate) mod second;
 pub(crate) mod shuffle;
 pub(crate) mod sift;
 pub(crate) mod survey;
@@ -39,10 +40,14 @@ pub enum Stage {
     Merge,
     /// Finds each band's seed.
     Peel,
+    /// Makes what a scheme needs that follows from its seed alone.
+    Precompute,
     /// Solves the filters and writes the shards.
     Encode,
     /// Multiplies the shards by A.
     Hint,
+    /// Turns the hints into the table of a second level.
+    Transpose,
     /// Makes real lookups against what was written.
     Check,
     /// Commits the manifest. The driver does this itself.
@@ -52,7 +57,7 @@ pub enum Stage {
 impl Stage {
     /// Whether one task can keep all of a machine's cores busy.
     pub fn is_threaded(self) -> bool {
-        matches!(self, Self::Hint | Self::Check)
+        matches!(self, Self::Precompute | Self::Hint | Self::Check)
     }
 }
 
@@ -112,6 +117,8 @@ pub fn run_task(task: &str) -> Result<String, Error> {
         (Stage::Merge, task) => run::<merge::Merge>(task),
         (Stage::Peel, task) => run::<peel::Peel>(task),
         (Stage::Encode, task) => run::<encode::Encode>(task),
+        (Stage::Precompute, task) => run::<second::Precompute>(task),
+        (Stage::Transpose, task) => run::<second::Transpose>(task),
         (Stage::Hint, task) => run::<Hint>(task),
         (Stage::Check, task) => run::<check::Check>(task),
         (stage @ (Stage::Import | Stage::Publish), _) => Err(Error::system(format!("{stage} is not a task"))),

@@ -22,11 +22,14 @@ impl Task for Peel {
     }
 
     fn run(&self) -> Result<Self::Output, Error> {
-        let entries = self.shard.entries(&self.shard.job.workspace()?)?;
+        // Any keys have a place in a Bloom filter.
+        let entries =
+            if self.shard.job.is_audited() { Vec::new() } else { self.shard.entries(&self.shard.job.workspace()?)? };
         let base = self.shard.base()?;
         let band = self.shard.plan.band(base.as_ref());
         let seed = |number| {
-            let members: Vec<Member> = self.shard.in_band(&entries, number).map(|entry| entry.member()).collect();
+            let members: Vec<Member> =
+                self.shard.in_band(&entries, number).map(|entry| entry.member(band.form)).collect();
             band.find_seed(&members)
         };
         Ok(self.shard.bands().map(seed).collect())

@@ -6,6 +6,7 @@ use polyval::Polyval;
 use polyval::universal_hash::{Reset, UniversalHash};
 use serde::{Deserialize, Serialize};
 use sotto_pir::KeyHash;
+use sotto_pir::blind::BlindKey;
 use sotto_pir::record::Record;
 use sotto_schemas::index::IndexEntry;
 use sotto_store::Workspace;
@@ -101,7 +102,7 @@ impl Shuffle {
                     continue;
                 }
                 match rows.key(row, &mut key).and_then(|()| Ok((rows.rank(row)?, rows.record(row, &key)?))) {
-                    Ok((rank, record)) => run.push(self.job.hash_seed.hash_key(&key), number, record, rank)?,
+                    Ok((rank, record)) => run.take(&key, number, record, rank)?,
                     Err(BadRow::NullKey(_)) if self.on_null_key == OnNullKey::Skip => run.output.null_keys += 1,
                     Err(bad) => return Err(bad.at(&piece.place(number, batch.lines.get(row)))),
                 }
@@ -115,6 +116,7 @@ struct RunWriter<'a> {
     task: &'a Shuffle,
     workspace: Workspace,
     digester: Polyval,
+    blind_key: Option<BlindKey>,
     entries: Vec<Entry>,
     records: Vec<u8>,
     /// Each row's number and rank, in the order read.
@@ -128,7 +130,27 @@ impl<'a> RunWriter<'a> {
         let is_full = task.keeps_records && task.only.is_none();
         let records = Vec::with_capacity(if is_full { task.run_bytes() as usize } else { 0 });
         let digester = Polyval::new(&task.job.digest_key.into());
-        Ok(Self { task, workspace: task.job.workspace()?, digester, entries, records, ranks, output })
+        Ok(Self {
+            task,
+            workspace: task.job.workspace()?,
+            digester,
+            blind_key: task.job.blind_key()?,
+            entries,
+            records,
+            ranks,
+            output,
+        })
+    }
+
+    fn take(&mut self, key: &[u8], row: u64, record: Record<&[u8]>, rank: Option<Rank>) -> Result<(), Error> {
+        let seed = self.task.job.hash_seed;
+        let Some(blind_key) = &self.blind_key else { return self.push(seed.hash_key(key), row, record, rank) };
+        let (output, mut encrypted) = (blind_key.output(key)?, Vec::new());
+        let record = match record {
+            Record::Value(value) => output.encrypt(value, &mut encrypted).map(|()| Record::Value(&encrypted[..]))?,
+            other => other,
+        };
+        self.push(output.hash(&seed), row, record, rank)
     }
 
     fn push(&mut self, key: KeyHash, row: u64, record: Record<&[u8]>, rank: Option<Rank>) -> Result<(), Error> {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use sotto_schemas::Digest;
+
 use super::{Stage, Task};
 use crate::job::Job;
 use crate::source::Rank;
@@ -26,6 +28,8 @@ pub(crate) struct Sift {
 pub(crate) struct Sifted {
     pub list: Listed,
     pub duplicates: u64,
+    /// For an audited set, the digest of the keys.
+    pub digest: Option<Digest>,
     /// Of the keys that appear more than once, the one that is repeated first.
     pub first_duplicate: Option<Duplicate>,
 }
@@ -67,6 +71,10 @@ impl Task for Sift {
         let kept: Vec<Entry> = same_key().map(keep).collect();
         Ok(Sifted {
             duplicates: (entries.len() - kept.len()) as u64,
+            digest: self
+                .job
+                .is_audited()
+                .then(|| Digest::of(&kept.iter().flat_map(|entry| entry.key().0).collect::<Vec<_>>())),
             list: Listed::write(&workspace, &self.folder, self.bucket, kept)?,
             first_duplicate: same_key().filter_map(repeat).min(),
         })

@@ -14,6 +14,10 @@ use crate::{Error, KeyHash, MAX_COLUMNS};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Arity {
+    /// One column, which makes no fuse filter but a Bloom filter or padded buckets.
+    One = 1,
+    /// Two columns, which make a cuckoo table.
+    Two = 2,
     /// Three columns, which is a little tighter for small tables and looser for large ones.
     Three = 3,
     /// Four columns.
@@ -26,9 +30,11 @@ impl TryFrom<u8> for Arity {
 
     fn try_from(arity: u8) -> Result<Self, Error> {
         match arity {
+            1 => Ok(Self::One),
+            2 => Ok(Self::Two),
             3 => Ok(Self::Three),
             4 => Ok(Self::Four),
-            _ => Err(Error::Layout("the arity must be 3 or 4")),
+            _ => Err(Error::Layout("the arity must be from 1 to 4")),
         }
     }
 }
@@ -41,7 +47,7 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// The three or four columns, in rising order.
+    /// The columns, in rising order.
     pub fn as_slice(&self) -> &[u32] {
         &self.columns[..self.arity as usize]
     }

@@ -16,6 +16,19 @@ impl Geometry {
         fused.chain([(load.plain_length(), f64::from(arity as u8))]).filter_map(build).min_by_key(Self::columns)
     }
 
+    /// As [`Geometry::for_load`] for bands of one lane, with the published sizes where those are narrower. They are made
+    /// for one filter, as such a band is, and its seeds get it past their bad spots.
+    pub fn for_single_lanes(arity: Arity, mean: f64, lanes: usize) -> Option<Self> {
+        let (keys, safe) = (Load::new(arity, mean, 1, lanes).fullest, Self::for_load(arity, mean, 1, lanes));
+        if arity != Arity::Four || keys < 1000.0 {
+            return safe;
+        }
+        let length = libm::exp2((libm::log(keys) / libm::log(2.91) - 0.5).floor());
+        let columns = keys * (0.77 + 0.305 * libm::log(6e5) / libm::log(keys)).max(1.075);
+        let published = Self::new(arity, length as u32, (columns / length).ceil() as u32).ok();
+        safe.into_iter().chain(published).min_by_key(Self::columns)
+    }
+
     /// Whether this geometry is wide enough for such a load.
     pub fn holds(&self, mean: f64, band_lanes: usize, lanes: usize) -> bool {
         let (load, length) = (Load::new(self.arity, mean, band_lanes, lanes), f64::from(self.segment_length));
@@ -71,7 +84,9 @@ struct Rule {
 impl Rule {
     fn of(arity: Arity) -> Self {
         match arity {
-            Arity::Three => Self { threshold: 0.918, length_loss: 1.6, plain_columns: 1.23, plain_slack: 2.0 },
+            Arity::One | Arity::Two | Arity::Three => {
+                Self { threshold: 0.918, length_loss: 1.6, plain_columns: 1.23, plain_slack: 2.0 }
+            }
             Arity::Four => Self { threshold: 0.977, length_loss: 1.6, plain_columns: 1.3, plain_slack: 2.0 },
         }
     }

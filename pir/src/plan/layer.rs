@@ -2,8 +2,9 @@
 
 use super::search::{NARROW_LANE_COST, band_shapes, chunks, cuts, lane_widths, longest};
 use super::{Class, Lengths, Plan, Shape};
+use crate::form::Form;
 use crate::fuse::Geometry;
-use crate::{MAX_ROWS, simple, spill};
+use crate::{MAX_ROWS, Method, simple, spill};
 
 /// How many plans [`Plan::layer`] has for the same records, each with more room than the last.
 pub const LAYER_TRIES: u32 = 3;
@@ -17,7 +18,18 @@ impl Plan {
     pub fn layer(lengths: &Lengths, geometry: Geometry, failures: u32) -> Self {
         let classes: Vec<Class> = lengths.classes().collect();
         let spill_bytes = lengths.bytes() + lengths.records() * spill::ENTRY_OVERHEAD as u64;
-        let all_spill = Self { geometry, lane_width: 1, band_lanes: 1, bands: 0, shards: 1, cut: 0, spill_bytes };
+        let all_spill = Self {
+            geometry,
+            lane_width: 1,
+            band_lanes: 1,
+            bands: 0,
+            shards: 1,
+            cut: 0,
+            spill_bytes,
+            partitions: 1,
+            form: Form::Records,
+            method: Method::Simple,
+        };
         let mut best = (spill_bytes as f64, all_spill);
         for (kept, spill_bytes) in cuts(&classes) {
             let cut = longest(kept);

@@ -8,11 +8,11 @@ use std::sync::{Arc, OnceLock};
 use sotto_kernels::{Factor, Kernel, parallel};
 use zeroize::Zeroizing;
 
-use super::sample::Sampler;
-use super::{DIMENSION, HINT_BITS, HINT_ROW_BYTES, PublicMatrix, SCALE_BITS, answer_bytes, rounding};
+use super::{DIMENSION, ETA, HINT_BITS, HINT_ROW_BYTES, PublicMatrix, SCALE_BITS, answer_bytes, rounding};
 use crate::error::check_length;
 use crate::layout::mask_if_equal;
 use crate::record::Record;
+use crate::sample::{Sampler, process_id};
 use crate::scheme::{PendingAnswer, PreparedQuery, Retrieved, ScanClient, ShardHint};
 use crate::spill::Spill;
 use crate::{Error, KeyHash, Layout};
@@ -27,7 +27,7 @@ const HELD_MATRIX_BYTES: usize = 48 << 20;
 /// With fewer rows than this, real noise could average three eighths of the margin more often than once in 2^50.
 const MIN_JUDGED_ROWS: usize = 16;
 
-pub(super) struct Client {
+pub(crate) struct Client {
     kernel: Kernel,
     layout: Arc<Layout>,
     matrix: PublicMatrix,
@@ -55,15 +55,13 @@ impl Client {
             hint.extend(shards.iter().map(|shard| shard.rows.clone()));
             spills.push(Spill::new(shards.into_iter().map(|shard| shard.spill))?);
         }
-        Ok(Self {
-            kernel,
-            layout,
-            matrix,
-            held_matrix: OnceLock::new(),
-            has_prepared: AtomicBool::new(false),
-            hint,
-            spills,
-        })
+        Ok(Self { hint, spills, ..Self::without_hint(kernel, layout, matrix) })
+    }
+
+    /// One whose caller will come by the rows of the hint that an answer needs in another way.
+    pub fn without_hint(kernel: Kernel, layout: Arc<Layout>, matrix: PublicMatrix) -> Self {
+        let (held_matrix, has_prepared, hint, spills) = Default::default();
+        Self { kernel, layout, matrix, held_matrix, has_prepared, hint, spills }
     }
 
     fn held_matrix(&self) -> Option<&[u32]> {
@@ -118,12 +116,12 @@ impl Client {
         masks
     }
 
-    fn prepare_concrete(&self, rows: Range<usize>, count: usize) -> Result<Vec<Prepared>, Error> {
+    pub fn prepare_concrete(&self, rows: Range<usize>, count: usize) -> Result<Vec<Prepared>, Error> {
         let (mut secrets, mut queries) = (Vec::new(), Vec::new());
         for _ in 0..count {
             let mut sampler = Sampler::new()?;
-            secrets.push(sampler.secret());
-            queries.push(sampler.errors(self.layout.geometry().columns()));
+            secrets.push(sampler.secret(DIMENSION));
+            queries.push(sampler.errors::<ETA>(self.layout.geometry().columns()));
         }
         self.mask_queries(&secrets, &mut queries);
         Ok(self.complete(secrets, queries, rows))
@@ -148,7 +146,7 @@ fn boxed(queries: Vec<Prepared>) -> Vec<Box<dyn PreparedQuery>> {
     queries.into_iter().map(|prepared| Box::new(prepared) as _).collect()
 }
 
-type Secret = Zeroizing<Vec<i16>>;
+pub(crate) type Secret = Zeroizing<Vec<i16>>;
 
 fn piece_lengths(total: usize) -> impl Iterator<Item = usize> {
     (0..total).step_by(TASK_ROWS).map(move |start| TASK_ROWS.min(total - start))
@@ -161,10 +159,6 @@ fn deal<T: zeroize::Zeroize>(
 ) -> Vec<Vec<&mut [T]>> {
     let mut rests: Vec<&mut [T]> = vectors.iter_mut().map(|vector| &mut vector[..]).collect();
     lengths.map(|length| rests.iter_mut().filter_map(|rest| rest.split_off_mut(..length)).collect()).collect()
-}
-
-fn process_id() -> u32 {
-    if cfg!(target_family = "wasm") { 0 } else { std::process::id() }
 }
 
 impl ScanClient for Client {
@@ -196,7 +190,7 @@ impl ScanClient for Client {
 }
 
 /// A·s + e and hint·s. The secret stays until the query is aimed, in case the hint gains a layer first.
-struct Prepared {
+pub(crate) struct Prepared {
     layout: Arc<Layout>,
     matrix: PublicMatrix,
     secret: Secret,
@@ -208,18 +202,24 @@ struct Prepared {
 
 impl Prepared {
     fn aim_concrete(self, key: &KeyHash) -> Result<(Vec<u8>, Pending), Error> {
-        let Self { layout, mut masked_zero, first_row, answer_mask, process, .. } = self;
+        let columns = self.layout.columns_of(key);
+        self.aim_at(columns.as_slice(), key).map(|(query, pending, _)| (query, pending))
+    }
+
+    /// The query that picks these columns, what reads its answer, and its secret.
+    pub fn aim_at(self, columns: &[u32], key: &KeyHash) -> Result<(Vec<u8>, Pending, Secret), Error> {
+        let Self { layout, secret, mut masked_zero, first_row, answer_mask, process, .. } = self;
         if process != process_id() {
             return Err(Error::Forked);
         }
         // Every number is touched for each of the key's columns, so the memory touched doesn't show them.
-        for wanted in layout.columns_of(key).as_slice() {
+        for wanted in columns {
             for (column, number) in masked_zero.iter_mut().enumerate() {
                 *number = number.wrapping_add(mask_if_equal(column as u32, *wanted) & 1 << SCALE_BITS);
             }
         }
         let query = masked_zero.iter().map(|number| number.to_le_bytes()).collect::<Vec<_>>().into_flattened();
-        Ok((query, Pending { layout, key: *key, first_row, answer_mask }))
+        Ok((query, Pending { layout, key: *key, first_row, answer_mask }, secret))
     }
 }
 
@@ -229,7 +229,7 @@ impl PreparedQuery for Prepared {
     }
 }
 
-struct Pending {
+pub(crate) struct Pending {
     layout: Arc<Layout>,
     key: KeyHash,
     first_row: usize,
@@ -237,27 +237,34 @@ struct Pending {
 }
 
 impl Pending {
-    /// For each row, its byte times 2^24, plus noise.
-    fn unmask(&self, answer: &[u8]) -> impl Iterator<Item = u32> {
-        let unmask = |(row, mask): (usize, &u16)| {
-            rounding::answer_at(answer, row).wrapping_sub(u32::from(*mask) << (32 - HINT_BITS))
+    /// For each row, its byte times 2^24, plus noise. The rows start at number `first` of the answer.
+    pub fn unmask(&self, answer: &[u8], first: usize) -> impl Iterator<Item = u32> {
+        let unmask = move |(row, mask): (usize, &u16)| {
+            rounding::answer_at(answer, first + row).wrapping_sub(u32::from(*mask) << (32 - HINT_BITS))
         };
         self.answer_mask.iter().enumerate().map(unmask)
+    }
+
+    /// Each row's byte.
+    pub fn decrypt(&self, answer: &[u8], first: usize) -> Result<Zeroizing<Vec<u8>>, Error> {
+        // Real noise averages under an eighth of the margin, and that of any other bytes half. It doesn't depend on the
+        // key, so this tells a wrong answer from an absent key without showing which key it was.
+        let noise: u64 =
+            self.unmask(answer, first).map(|number| u64::from(((number << 8) as i32 >> 8).unsigned_abs())).sum();
+        if noise > self.answer_mask.len() as u64 * (3 << (SCALE_BITS - 4)) && self.answer_mask.len() >= MIN_JUDGED_ROWS
+        {
+            return Err(Error::Undecryptable);
+        }
+        Ok(Zeroizing::new(
+            self.unmask(answer, first).map(|number| rounding::top_bits(number, 32 - SCALE_BITS) as u8).collect(),
+        ))
     }
 }
 
 impl PendingAnswer for Pending {
     fn receive(self: Box<Self>, answer: &[u8]) -> Result<Retrieved, Error> {
         check_length("the answer", answer.len(), answer_bytes(self.answer_mask.len()))?;
-        // Real noise averages under an eighth of the margin, and that of any other bytes half. It doesn't depend on the
-        // key, so this tells a wrong answer from an absent key without showing which key it was.
-        let noise: u64 = self.unmask(answer).map(|number| u64::from(((number << 8) as i32 >> 8).unsigned_abs())).sum();
-        if noise > self.answer_mask.len() as u64 * (3 << (SCALE_BITS - 4)) && self.answer_mask.len() >= MIN_JUDGED_ROWS
-        {
-            return Err(Error::Undecryptable);
-        }
-        let rows = self.unmask(answer).map(|number| rounding::top_bits(number, 32 - SCALE_BITS) as u8);
-        let rows = Zeroizing::new(rows.collect::<Vec<u8>>());
+        let rows = self.decrypt(answer, 0)?;
         Ok(Retrieved { key: self.key, bytes: self.layout.keep_bands(&self.key, self.first_row, &rows) })
     }
 }

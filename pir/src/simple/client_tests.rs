@@ -4,7 +4,7 @@ use sotto_kernels::Table;
 
 use super::*;
 use crate::fuse::{Arity, Geometry};
-use crate::scheme::ScanScheme;
+use crate::scheme::{ScanScheme, Stored};
 use crate::simple::{Simple, noise};
 use crate::{Layer, Seed};
 
@@ -29,12 +29,18 @@ fn measured_noise_matches_the_bound() {
     // At the second size the table's own term is a fifth of the variance, so leaving out the error would show.
     for (rows, columns, queries) in [(1_024, 4_608, 32), (160, 400_000, 64)] {
         let (bytes, scheme, client) = uniform_table(rows, columns);
-        let table = Table::new(&bytes, rows, columns).unwrap();
         let mut noises = Vec::new();
         for prepared in client.prepare_concrete(0..rows, queries).unwrap() {
             let (query, pending) = prepared.aim_concrete(&KeyHash([5; 16])).unwrap();
-            let answer = scheme.answer(client.kernel, &[table], &[&query]).unwrap().remove(0);
-            noises.extend(pending.unmask(&answer).map(|number| f64::from((number << 8) as i32 >> 8)));
+            let answer = scheme
+                .answer(
+                    client.kernel,
+                    &[Stored { place: 0, level: 0, rows: 0..scheme.rows(), body: &bytes }],
+                    &[&query],
+                )
+                .unwrap()
+                .remove(0);
+            noises.extend(pending.unmask(&answer, 0).map(|number| f64::from((number << 8) as i32 >> 8)));
         }
         let measured = (noises.iter().map(|noise| noise * noise).sum::<f64>() / noises.len() as f64).sqrt();
         let mean = noises.iter().sum::<f64>() / noises.len() as f64;
@@ -80,11 +86,16 @@ fn two_queries_for_one_key_share_nothing() {
 #[test]
 fn the_answer_to_another_query_is_an_error_and_not_a_miss() {
     let (bytes, scheme, client) = uniform_table(512, 64);
-    let table = Table::new(&bytes, 512, 64).unwrap();
     // The later ones are made from the matrix that the client holds.
     let [(first, right), (_, wrong), (third, held)] =
         [(); 3].map(|()| client.prepare(1).unwrap().remove(0).aim(&KeyHash([5; 16])).unwrap());
-    let answers = scheme.answer(client.kernel, &[table], &[&first, &third]).unwrap();
+    let answers = scheme
+        .answer(
+            client.kernel,
+            &[Stored { place: 0, level: 0, rows: 0..scheme.rows(), body: &bytes }],
+            &[&first, &third],
+        )
+        .unwrap();
     assert!(right.receive(&answers[0]).is_ok() && held.receive(&answers[1]).is_ok());
     assert!(matches!(wrong.receive(&answers[0]), Err(Error::Undecryptable)));
 }

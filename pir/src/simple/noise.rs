@@ -11,8 +11,7 @@
 //!
 //! A sum of such terms with variance V passes t with probability at most 2 exp(−t² / 2V).
 
-use super::sample::ETA;
-use super::{ANSWER_BITS, DIMENSION, HINT_BITS, SCALE_BITS};
+use super::{ANSWER_BITS, DIMENSION, ETA, HINT_BITS, SCALE_BITS};
 
 /// A lookup may fail with probability at most 2 to this power.
 pub const MAX_FAILURE_LOG2: f64 = -40.0;

@@ -4,12 +4,12 @@
 use super::{ANSWER_BITS, answer_bytes};
 
 /// The number's top `bits` bits, after rounding to the nearest, modulo 2^bits.
-pub(super) fn top_bits(number: u32, bits: u32) -> u32 {
+pub(crate) fn top_bits(number: u32, bits: u32) -> u32 {
     number.wrapping_add(1 << (31 - bits)) >> (32 - bits)
 }
 
 /// Two rounded numbers to three bytes, little-endian.
-pub(super) fn pack_answer(sums: &[u32]) -> Vec<u8> {
+pub(crate) fn pack_answer(sums: &[u32]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(answer_bytes(sums.len()) + 1);
     for pair in sums.chunks(2) {
         let [first, second] = [0, 1].map(|index| pair.get(index).map_or(0, |sum| top_bits(*sum, ANSWER_BITS)));
@@ -20,7 +20,7 @@ pub(super) fn pack_answer(sums: &[u32]) -> Vec<u8> {
 }
 
 /// A row's number from a packed answer, back in its place at the top of 32 bits.
-pub(super) fn answer_at(answer: &[u8], row: usize) -> u32 {
+pub(crate) fn answer_at(answer: &[u8], row: usize) -> u32 {
     let start = row * 3 / 2;
     u32::from(u16::from_le_bytes([answer[start], answer[start + 1]]) >> (row % 2 * 4)) << (32 - ANSWER_BITS)
 }

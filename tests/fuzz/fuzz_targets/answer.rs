@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
-use sotto_fuzz::{HINTS, TABLES, VERSION};
+use sotto_fuzz::{HINTS, VERSION, answer};
 use sotto_pir::record::{self, Record};
 use sotto_pir::scheme::ScanClient;
 use sotto_pir::{Kernel, KeyHash};
 
-static CLIENT: LazyLock<Box<dyn ScanClient>> = LazyLock::new(|| VERSION.client(Kernel::detect().unwrap(), &HINTS).unwrap());
+static CLIENT: LazyLock<Box<dyn ScanClient>> =
+    LazyLock::new(|| VERSION.client(Kernel::detect().unwrap(), &HINTS).unwrap());
 
 /// The input as changes to something whole, since other bytes would be refused at the first check.
 fn spoil(mut whole: Vec<u8>, changes: &[u8]) -> Vec<u8> {
@@ -23,9 +24,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     // A whole lookup is slow, so only some inputs get one.
     if let [0xa5, changes @ ..] = bytes {
-        let (query, pending) = CLIENT.prepare(1).unwrap().remove(0).aim(&VERSION.hash_key(b"de\t7").unwrap()).unwrap();
-        let answer = VERSION.scheme().answer(Kernel::detect().unwrap(), &VERSION.tables(&TABLES).unwrap(), &[&query]);
-        let found = pending.receive(&spoil(answer.unwrap().remove(0), changes)).and_then(|retrieved| CLIENT.decode(retrieved));
+        let (query, pending) =
+            CLIENT.prepare(1).unwrap().remove(0).aim(&VERSION.hash_seed().hash_key(b"de\t7")).unwrap();
+        let found = pending
+            .receive(&spoil(answer(&[&query]).remove(0), changes))
+            .and_then(|retrieved| CLIENT.decode(retrieved));
         assert!(!matches!(found, Ok(Some(Record::Value(value))) if value != b"seven"));
     }
 });

@@ -93,7 +93,8 @@ async fn a_batch_sends_the_same_for_any_keys_and_reads_layers() {
     }
     // Keys chosen to lie in one chunk overflow it, and everything is sent even so.
     let version = client.version();
-    let crowded = rows.iter().map(|(key, _)| key).filter(|key| schedule.chunk_of(&version.hash_key(key).unwrap()) == 0);
+    let crowded =
+        rows.iter().map(|(key, _)| key).filter(|key| schedule.chunk_of(&version.hash_seed().hash_key(key)) == 0);
     let before = client.traffic();
     assert!(matches!(client.get_batch(&crowded.take(200).collect::<Vec<_>>()).await, Err(Error::Overflow)));
     sent.push((client.traffic().queries - before.queries, client.traffic().received - before.received));
@@ -174,6 +175,10 @@ impl Lookup for Hostile {
         Ok(Response::new(chunks.map(|data| Ok(GetHintResponse { data })).boxed()))
     }
 
+    async fn evaluate(&self, _: Request<EvaluateRequest>) -> Result<Response<QueryResponse>, Status> {
+        Err(Status::unimplemented(""))
+    }
+
     async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {
         let (request, length, fault) =
             (request.into_inner(), self.version.scheme().answer_bytes(), *self.fault.lock().unwrap());
@@ -192,7 +197,7 @@ impl Lookup for Hostile {
 async fn a_hostile_server_gets_a_quick_refusal() {
     let lake = Lake::with(&numbered(4_000, "value"));
     let version = lake.store().newest().unwrap().unwrap();
-    let hint = lake.store().map(sotto_schemas::paths::Kind::Hint, version.shards()[0].hint).unwrap();
+    let hint = lake.store().map(sotto_schemas::paths::Kind::Hint, version.shards()[0].hint.unwrap()).unwrap();
     let fault = Arc::new(Mutex::new(Fault::NoAnswer));
     let ask = async |manifest: Bytes| {
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
@@ -217,9 +222,9 @@ async fn a_hostile_server_gets_a_quick_refusal() {
     let weak = json!({"name": "simple", "matrix_seed": "00".repeat(32), "dimension": 64});
     assert_eq!(ask(edit(&version, "/scheme", weak)).await, "version");
     assert_eq!(
-        ask(edit(&version, "/partitions/0/layers/0/shards/0/hint/bytes", json!(8u64 << 30))).await,
+        ask(edit(&version, "/partition/layers/0/shards/0/hint/bytes", json!(8u64 << 30))).await,
         "hint-too-large"
     );
-    assert_eq!(ask(edit(&version, "/partitions/0/segments", json!(1 << 30))).await, "version");
+    assert_eq!(ask(edit(&version, "/partition/segments", json!(1 << 30))).await, "version");
     assert_eq!(ask(vec![b' '; 9 << 20].into()).await, "refused");
 }

@@ -7,6 +7,8 @@ use arrow_array::{ArrayRef, BinaryArray, BooleanArray, RecordBatch};
 use sotto_client::{Client, Outcome};
 use sotto_daemon::{Config, Daemon};
 use sotto_pipeline::{InProcess, NoImporter, Options, Report, Silent};
+use sotto_pir::Seed;
+use sotto_pir::blind::BlindKey;
 use sotto_store::Store;
 
 pub type Rows = Vec<(Vec<u8>, Option<Vec<u8>>)>;
@@ -19,6 +21,10 @@ pub fn numbered(count: usize, salt: &str) -> Rows {
 
 pub fn outcome(value: &Option<Vec<u8>>) -> Outcome {
     value.clone().map_or(Outcome::Null, Outcome::Value)
+}
+
+pub fn blind_key(secret: u8) -> BlindKey {
+    BlindKey::new(&Seed([secret; 32])).unwrap()
 }
 
 /// A source and a store in a temporary folder.
@@ -95,6 +101,7 @@ impl Lake {
         config.listen = "127.0.0.1:0".into();
         config.poll = Duration::from_millis(10);
         config.keep = 2;
+        (config.blind_keys, config.state) = (vec![blind_key(1)], Some(self.path("state")));
         adjust(&mut config);
         let daemon = Daemon::bind(config).await.unwrap();
         let url = format!("http://{}", daemon.address());
@@ -105,13 +112,17 @@ impl Lake {
     }
 }
 
+pub fn try_build(options: &Options) -> Result<Report, sotto_pipeline::Error> {
+    sotto_pipeline::build(options, &InProcess::new(Some(2), None), &NoImporter, &Silent)
+}
+
 pub fn build(options: &Options) -> Report {
-    sotto_pipeline::build(options, &InProcess::new(Some(2), None), &NoImporter, &Silent).unwrap()
+    try_build(options).unwrap()
 }
 
 /// Waits until the daemon offers this version.
 pub async fn await_version(url: &str, number: u64) {
-    let client = Client::connect(url).await.unwrap();
+    let client = Client::options(url).token("one").allow_reveal_bits(16).connect().await.unwrap();
     for _ in 0..3_000 {
         if client.refresh_cost().await.unwrap().version == number {
             return;

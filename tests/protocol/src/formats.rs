@@ -69,7 +69,7 @@ fn any_flipped_bit_or_cut_of_a_manifest_is_refused() {
 fn a_later_releases_manifest_is_read_or_refused_by_name() {
     let version = version();
     assert!(edited(&version, "/something_new", json!({"a": 1})).is_ok());
-    for (pointer, value) in [("/format", json!(2)), ("/requires", json!(["wormholes"])), ("/reveal_bits", json!(1))] {
+    for (pointer, value) in [("/format", json!(2)), ("/requires", json!(["wormholes"]))] {
         assert!(matches!(edited(&version, pointer, value), Err(FormatError::Newer(_))), "{pointer}");
     }
 }
@@ -77,8 +77,8 @@ fn a_later_releases_manifest_is_read_or_refused_by_name() {
 #[test]
 fn sizes_out_of_bounds_are_refused_before_anything_is_allocated() {
     let version = version();
-    let (layer, shard) = ("/partitions/0/layers/0", "/partitions/0/layers/0/shards/0");
-    let numbers = ["/partitions/0/arity", "/partitions/0/segments", "/partitions/0/segment_length"].map(String::from);
+    let (layer, shard) = ("/partition/layers/0", "/partition/layers/0/shards/0");
+    let numbers = ["/partition/arity", "/partition/segments", "/partition/segment_length"].map(String::from);
     let numbers = numbers.into_iter().chain([
         format!("{layer}/lane_width"),
         format!("{layer}/band_lanes"),
@@ -96,7 +96,11 @@ fn sizes_out_of_bounds_are_refused_before_anything_is_allocated() {
         (format!("{shard}/hint/bytes"), json!(64)),
         (format!("{shard}/hint/bytes"), json!(u64::MAX)),
         (format!("{shard}/band_seeds"), json!([])),
-        ("/partitions/0/layers".into(), json!([])),
+        ("/partition/layers".into(), json!([])),
+        ("/reveal_bits".into(), json!(1)),
+        ("/set".into(), json!({"kind": "fingerprints", "bytes": 200})),
+        ("/scheme".into(), json!({"name": "pai", "chargeable": false})),
+        ("/scheme".into(), json!({"name": "whispir", "seed": "00".repeat(32), "span": 0, "digits": 0})),
         ("/key/columns".into(), json!([])),
     ] {
         assert!(matches!(edited(&version, &pointer, value), Err(FormatError::Invalid(_))), "{pointer}");
@@ -107,17 +111,19 @@ fn sizes_out_of_bounds_are_refused_before_anything_is_allocated() {
 fn objects_of_the_wrong_shape_are_refused() {
     let lake = Lake::with(&numbered(40, "v"));
     let version = lake.store().newest().unwrap().unwrap();
-    let shard = version.shards()[0];
-    let (table, hint) =
-        (lake.store().map(Kind::Table, shard.table).unwrap(), lake.store().map(Kind::Hint, shard.hint).unwrap());
+    let shard = &version.shards()[0];
+    let (table, hint) = (
+        lake.store().map(Kind::Table, shard.table).unwrap(),
+        lake.store().map(Kind::Hint, shard.hint.unwrap()).unwrap(),
+    );
     let spoil = |bytes: &[u8]| {
         let flipped = |index: usize| [&bytes[..index], &[bytes[index] ^ 1], &bytes[index + 1..]].concat();
         let resized = [bytes[..bytes.len() - 1].to_vec(), [bytes, &[0]].concat(), vec![]];
         (0..objects::HEADER).map(flipped).chain(resized).collect::<Vec<_>>()
     };
-    assert!(spoil(&table).into_iter().all(|bytes| version.tables(&[bytes.into()]).is_err()));
+    assert!(spoil(&table).into_iter().all(|bytes| version.stored(0, &bytes).is_err()));
     assert!(spoil(&hint).into_iter().all(|bytes| version.client(Kernel::detect().unwrap(), &[bytes.into()]).is_err()));
-    assert!(version.tables(&[table]).is_ok() && version.client(Kernel::detect().unwrap(), &[hint]).is_ok());
+    assert!(version.stored(0, &table).is_ok() && version.client(Kernel::detect().unwrap(), &[hint]).is_ok());
 }
 
 fn encoding(kinds: &[KeyType], format: KeyFormat) -> KeyEncoding {

@@ -3,10 +3,14 @@
 
 #![cfg(test)]
 
+mod blinding;
 mod clients;
+mod copies;
 mod fixture;
 mod formats;
 mod lookups;
+mod schemes;
+mod sets;
 mod store;
 mod tampering;
 mod updates;

@@ -124,8 +124,9 @@ impl Runner for WrongHint {
     fn run(&self, tasks: &Tasks, _: Done<'_>) -> Result<Vec<String>, Error> {
         let spoil = |task: &String| match tasks.stage {
             sotto_pipeline::Stage::Hint => {
-                let at = task.find("matrix_seed").unwrap() + 14;
-                format!("{}00000000{}", &task[..at], &task[at + 8..])
+                let mut task: serde_json::Value = serde_json::from_str(task).unwrap();
+                task[2]["job"]["matrix_seed"] = vec![0; 32].into();
+                task.to_string()
             }
             _ => task.clone(),
         };

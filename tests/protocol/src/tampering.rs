@@ -61,6 +61,10 @@ impl Lookup for Relay {
         Ok(Response::new(stream::iter([Ok(GetHintResponse { data: hint.into() })]).boxed()))
     }
 
+    async fn evaluate(&self, _: Request<EvaluateRequest>) -> Result<Response<QueryResponse>, Status> {
+        Err(Status::unimplemented(""))
+    }
+
     async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {
         let request = request.into_inner();
         let reply = self.daemon.clone().query(request.clone()).await?.into_inner();
@@ -117,9 +121,9 @@ async fn bad_requests_get_typed_statuses() {
         assert_eq!((status.code(), Reason::of(&status)), expected, "{status}");
     }
 
-    let shard = version.shards()[0];
+    let shard = &version.shards()[0];
     for (digest, offset, expected) in
-        [(shard.table.digest, 0, Reason::UnknownHint), (shard.hint.digest, u64::MAX, Reason::Malformed)]
+        [(shard.table.digest, 0, Reason::UnknownHint), (shard.hint.unwrap().digest, u64::MAX, Reason::Malformed)]
     {
         let request = GetHintRequest { table: String::new(), digest: digest.0.to_vec().into(), offset };
         assert_eq!(Reason::of(&raw_client(&url).get_hint(request).await.unwrap_err()), Some(expected));
@@ -147,7 +151,7 @@ async fn any_flipped_bit_of_an_answer_is_an_error() {
 async fn a_flipped_bit_of_a_hint_is_an_error_and_is_not_cached() {
     let rows = numbered(3, "v");
     let lake = Lake::with(&rows);
-    let bits = 8 * lake.store().newest().unwrap().unwrap().shards()[0].hint.bytes as usize;
+    let bits = 8 * lake.store().newest().unwrap().unwrap().shards()[0].hint.unwrap().bytes as usize;
     let (url, tap) = relay(&lake).await;
     let client = Client::options(url).cache(lake.path("cache")).connect().await.unwrap();
     for bit in (0..bits).step_by(bits / 61).chain([bits - 1]) {
@@ -177,7 +181,7 @@ async fn a_cached_hint_is_used_while_it_is_whole() {
     };
     assert_eq!(downloads_and_warnings().await, (true, false));
     assert_eq!(downloads_and_warnings().await, (false, false));
-    let file = lake.path(format!("cache/{}/{}", version.manifest().store_id, version.shards()[0].hint.digest));
+    let file = lake.path(format!("cache/{}/{}", version.manifest().store_id, version.shards()[0].hint.unwrap().digest));
     let mut bytes = std::fs::read(&file).unwrap();
     bytes[101] ^= 0x80;
     std::fs::write(&file, bytes).unwrap();

@@ -211,7 +211,7 @@ fn a_deleted_value_is_gone_after_a_full_build_and_gc() {
     let (mut rows, secret) = (numbered(2_000, "v"), vec![7; 20_000]);
     rows[5].1 = Some(secret.clone());
     let lake = Lake::with(&rows);
-    let (hash, mut sealed) = (lake.store().version(1).unwrap().hash_key(&rows[5].0).unwrap(), Vec::new());
+    let (hash, mut sealed) = (lake.store().version(1).unwrap().hash_seed().hash_key(&rows[5].0), Vec::new());
     sotto_pir::record::Record::Value(&secret[..]).seal(&hash, &mut sealed);
     let is_stored = || {
         let files = lake.store().storage().list("").unwrap();

@@ -60,6 +60,7 @@ fn options(url: String, given: &JsValue) -> Result<sotto_client::Options, Error>
     options = member("token").as_string().into_iter().fold(options, sotto_client::Options::token);
     options = member("prepared").as_f64().into_iter().fold(options, |options, count| options.prepared(count as usize));
     options = member("maxHint").as_f64().into_iter().fold(options, |options, bytes| options.max_hint(bytes as u64));
+    options = options.allow_reveal_bits(member("allowRevealBits").as_f64().unwrap_or(0.0) as u8);
     if member("cache").as_bool() != Some(false) {
         options = options.cache("");
     }

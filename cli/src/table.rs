@@ -1,0 +1,105 @@
+//! The flags that say what a table is, which `build` and `plan` share.
+
+use std::path::PathBuf;
+
+use sotto_pipeline::{OnDuplicate, OnNullKey, Options};
+use sotto_pir::form::{Form, MAX_FINGERPRINT};
+use sotto_pir::fuse::Arity;
+use sotto_pir::plan::{Goals, Shape};
+use sotto_schemas::keys::KeyFormat;
+
+use crate::keys;
+use crate::parse::{self, choice};
+
+#[derive(clap::Args)]
+#[group(id = "table")]
+pub struct Args {
+    /// The value's columns [default: all but the key's]
+    #[arg(long, value_name = "COL[,COL]", value_delimiter = ',')]
+    value: Vec<String>,
+
+    /// The snapshot of a Delta Lake or Iceberg table [default: the current one]
+    #[arg(long, help_heading = "Source", value_name = "ID")]
+    snapshot: Option<String>,
+    /// The delimiter of text files: a character, or `tab` [default: whichever of , ; tab | fits]
+    #[arg(long, help_heading = "Source", value_name = "CHAR", value_parser = parse::delimiter)]
+    delimiter: Option<u8>,
+    /// The columns of text files that have no header
+    #[arg(long, help_heading = "Source", value_name = "COL[,COL]", value_delimiter = ',')]
+    columns: Vec<String>,
+    /// How text keys are compared
+    #[arg(long, help_heading = "Rows", default_value = "exact",
+        value_parser = choice(&[("exact", KeyFormat::Exact), ("lowercase", KeyFormat::Lowercase), ("hex", KeyFormat::Hex)]))]
+    key_format: KeyFormat,
+    /// What to do when rows share a key; rows are in order of --order-by, then of file name, then of place in the file
+    #[arg(long, help_heading = "Rows", default_value = "error",
+        value_parser = choice(&[("error", OnDuplicate::Error), ("first", OnDuplicate::First), ("last", OnDuplicate::Last)]))]
+    on_duplicate: OnDuplicate,
+    /// The column that says which of the rows with one key is first and which last
+    #[arg(long, help_heading = "Rows", value_name = "COL")]
+    order_by: Option<String>,
+    /// What to do with a row whose key is null
+    #[arg(long, help_heading = "Rows", default_value = "error",
+        value_parser = choice(&[("error", OnNullKey::Error), ("skip", OnNullKey::Skip)]))]
+    on_null_key: OnNullKey,
+    /// Store no values, but only whether a key is there
+    #[arg(long, help_heading = "Kind of table")]
+    set: bool,
+    /// A set finds an absent key once in 2 to this power; rounded up to whole bytes [default: 32]
+    #[arg(long, help_heading = "Kind of table", value_name = "N", requires = "set", value_parser = clap::value_parser!(u8).range(1..=8 * MAX_FINGERPRINT as i64))]
+    false_positive_bits: Option<u8>,
+    /// A set for auditing, which errs at most half the time even if an adversary chose its keys
+    #[arg(long, help_heading = "Kind of table", requires = "set", conflicts_with = "false_positive_bits")]
+    audit: bool,
+    /// Make 2^N partitions, each with its own hint; every lookup then shows N bits of its key's hash
+    #[arg(long, help_heading = "Kind of table", value_name = "N", default_value = "0", value_parser = clap::value_parser!(u8).range(..=sotto_pir::MAX_PARTITION_BITS as i64))]
+    reveal_bits: u8,
+    /// Keep the table secret from clients, with the key in this file from `sotto keygen --blind`
+    #[arg(long, help_heading = "Kind of table", value_name = "FILE")]
+    blind_key: Option<PathBuf>,
+    /// For pai with --blind-key: the daemon sees and counts which lookups hit
+    #[arg(long, help_heading = "Kind of table")]
+    chargeable: bool,
+
+    /// `frodo` makes the hint smallest and the query largest
+    #[arg(long, help_heading = "Plan", default_value = "balanced",
+        value_parser = choice(&[("balanced", Shape::Balanced), ("frodo", Shape::Frodo)]))]
+    layout: Shape,
+    /// How many columns a key has
+    #[arg(long, help_heading = "Plan", default_value = "4", value_parser = choice(&[("3", Arity::Three), ("4", Arity::Four)]))]
+    arity: Arity,
+    /// Lookups that a client makes per hint download; fewer make the hint smaller and the query larger
+    #[arg(long, help_heading = "Plan", value_name = "N", default_value_t = Goals::default().lookups,
+        value_parser = clap::value_parser!(u64).range(1..))]
+    lookups: u64,
+    /// The largest hint that clients may be asked to download
+    #[arg(long, help_heading = "Plan", value_name = "SIZE", default_value = "512MiB", value_parser = parse::size)]
+    max_hint: u64,
+    /// For whispir: the fastest plan whose query and answer are within this [default: the fastest over 100 Mbit/s]
+    #[arg(long, help_heading = "Plan", value_name = "SIZE", value_parser = parse::size)]
+    max_traffic: Option<u64>,
+}
+
+impl Args {
+    pub fn options(&self, sources: &[String], key: &[String], store: &str) -> anyhow::Result<Options> {
+        let mut options = Options::new(sources.into(), key.into(), store.into());
+        let form = match (self.set, self.audit) {
+            (false, _) => Form::Records,
+            (true, false) => Form::Fingerprints(self.false_positive_bits.unwrap_or(32).div_ceil(8)),
+            (true, true) => Form::Bits,
+        };
+        let Self { layout: shape, arity, lookups, max_hint, max_traffic, chargeable, reveal_bits, .. } = *self;
+        options.goals =
+            Goals { shape, arity, lookups, max_hint, max_traffic, form, chargeable, reveal_bits, ..options.goals };
+        options.value = self.value.clone();
+        options.key_format = self.key_format;
+        options.on_duplicate = self.on_duplicate;
+        options.on_null_key = self.on_null_key;
+        options.order_by = self.order_by.clone();
+        options.delimiter = self.delimiter;
+        options.columns = self.columns.clone();
+        options.snapshot = self.snapshot.clone();
+        options.blind_key = self.blind_key.as_deref().map(keys::blind).transpose()?;
+        Ok(options)
+    }
+}

@@ -1,0 +1,71 @@
+//! A query's secret and error. Neither sampler branches on, or indexes by, a random bit.
+
+use chacha20::ChaCha20Rng;
+use rand_core::{Rng, SeedableRng};
+use zeroize::Zeroizing;
+
+use crate::{Error, Seed};
+
+/// What a prepared query remembers, so that it isn't used in the child of a fork.
+pub(crate) fn process_id() -> u32 {
+    if cfg!(target_family = "wasm") { 0 } else { std::process::id() }
+}
+
+/// Randomness for one query, keyed by the operating system and by nothing public.
+pub(crate) struct Sampler(ChaCha20Rng);
+
+impl Sampler {
+    pub fn new() -> Result<Self, Error> {
+        Ok(Self(ChaCha20Rng::from_seed(*Zeroizing::new(Seed::random()?.0))))
+    }
+
+    /// Uniform on {-1, 0, 1}, to within 2^-64.
+    pub fn secret(&mut self, length: usize) -> Zeroizing<Vec<i16>> {
+        Zeroizing::new((0..length).map(|_| ((u128::from(self.0.next_u64()) * 3) >> 64) as i16 - 1).collect())
+    }
+
+    /// Centred binomial: `ETA` coin flips less as many again, which has half that as its variance.
+    pub fn errors<const ETA: u32>(&mut self, count: usize) -> Zeroizing<Vec<u32>> {
+        // Less a flip is the same as plus a flip less one, so one count of twice as many bits does.
+        let masks = [0, 64, 128].map(|before| u64::MAX.unbounded_shr(64 - (2 * ETA).saturating_sub(before).min(64)));
+        let mut errors = Zeroizing::new(vec![0u32; count]);
+        let mut flips = Zeroizing::new([[0u64; 3]; 64]);
+        for errors in errors.chunks_mut(flips.len()) {
+            self.0.fill_bytes(bytemuck::cast_slice_mut(&mut flips[..]));
+            for (error, [a, b, c]) in errors.iter_mut().zip(flips.iter()) {
+                *error = ((a & masks[0]).count_ones() + (b & masks[1]).count_ones() + (c & masks[2]).count_ones())
+                    .wrapping_sub(ETA);
+            }
+        }
+        errors
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seeded() -> Sampler {
+        Sampler(ChaCha20Rng::from_seed([3; 32]))
+    }
+
+    #[test]
+    fn errors_are_centred_with_their_stated_deviation() {
+        for (errors, deviation) in [(seeded().errors::<82>(400_001), 6.403), (seeded().errors::<21>(400_001), 3.24)] {
+            let moment = |power| {
+                errors.iter().map(|error| f64::from(*error as i32).powi(power)).sum::<f64>() / errors.len() as f64
+            };
+            assert!(moment(1).abs() < 0.04, "{}", moment(1));
+            assert!((moment(2).sqrt() / deviation - 1.0).abs() < 0.005, "{}", moment(2).sqrt());
+        }
+    }
+
+    #[test]
+    fn secrets_are_uniform_on_three_values() {
+        let mut sampler = seeded();
+        let entries: Vec<i16> = (0..75).flat_map(|_| sampler.secret(1_280).to_vec()).collect();
+        let counts = [-1, 0, 1].map(|value| entries.iter().filter(|entry| **entry == value).count());
+        assert_eq!(counts.iter().sum::<usize>(), 96_000);
+        assert!(counts.iter().all(|count| count.abs_diff(32_000) < 600), "{counts:?}");
+    }
+}

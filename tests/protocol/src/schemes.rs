@@ -1,0 +1,199 @@
+//! What every scheme must do, alone and with blinded keys or partitions. Each test runs over all of them.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+
+use sotto_client::{Client, Error, Event, Outcome, Refresh};
+use sotto_daemon::Share;
+use sotto_pipeline::{Change, InProcess, NoImporter, Options, Silent};
+use sotto_pir::form::Form;
+use sotto_pir::{Feature, SchemeName, Seed};
+
+use crate::fixture::{Lake, Rows, assert_holds, await_version, blind_key, build, numbered};
+
+#[derive(Clone, Copy, Default)]
+struct Variant {
+    scheme: SchemeName,
+    is_blind: bool,
+    is_chargeable: bool,
+    is_set: bool,
+    reveal_bits: u8,
+}
+
+impl Variant {
+    fn options(self, lake: &Lake, rows: &Rows) -> Options {
+        let mut options = lake.options(rows);
+        (options.goals.scheme, options.goals.chargeable, options.goals.reveal_bits) =
+            (self.scheme, self.is_chargeable, self.reveal_bits);
+        options.goals.form = if self.is_set {
+            Form::Fingerprints(3 + u8::from(self.scheme != SchemeName::Double))
+        } else {
+            Form::Records
+        };
+        options.blind_key = self.is_blind.then(|| blind_key(1));
+        options
+    }
+
+    /// Rows of many lengths, but short where each byte of the longest costs megabytes of hint.
+    fn rows(self, count: usize, salt: u8) -> Rows {
+        let longest = if self.scheme == SchemeName::Double { 2 } else { 300 };
+        let value = |n: usize| (n % 11 != 3 && !self.is_set).then(|| vec![salt ^ n as u8; n * n % (longest + 1)]);
+        numbered(count, "").into_iter().enumerate().map(|(n, (key, _))| (key, value(n))).collect()
+    }
+}
+
+async fn connect(url: &str) -> Client {
+    Client::options(url).allow_reveal_bits(2).prepared(0).refresh(Refresh::WhenGone).connect().await.unwrap()
+}
+
+fn sample(rows: &Rows, count: usize) -> Rows {
+    rows.iter().step_by(rows.len().div_ceil(count).max(1)).cloned().collect()
+}
+
+async fn every_key_is_found_in_messages_of_one_size(variant: Variant) {
+    let (lake, rows) = (Lake::new(), variant.rows(3_000, 0));
+    let sizes = build(&variant.options(&lake, &rows)).summary.sizes;
+    let (seen, url) = (Arc::new(Mutex::new(Vec::new())), lake.serve().await);
+    let log = seen.clone();
+    let note = move |event| {
+        if let Event::Exchanged { query, .. } = event {
+            log.lock().unwrap().push(query);
+        }
+    };
+    let client = Client::options(&url).allow_reveal_bits(2).prepared(0).on_event(note).connect().await.unwrap();
+    assert_holds(&client, &sample(&rows, 70)).await;
+    for key in ["key 1", "key 1", "key 3", "absent", ""] {
+        let before = client.traffic();
+        let found = client.contains(key).await.unwrap();
+        assert_eq!((found, client.traffic().sent - before.sent), (key.starts_with("key"), sizes.query_bytes));
+        assert!(variant.is_chargeable || client.traffic().received - before.received == sizes.answer_bytes);
+    }
+    let seen = seen.lock().unwrap();
+    assert_eq!(seen.iter().collect::<HashSet<_>>().len(), seen.len(), "a query was sent twice");
+}
+
+async fn tiny_tables_work(variant: Variant) {
+    for count in [0, 1] {
+        let (lake, rows) = (Lake::new(), variant.rows(count, 0));
+        build(&variant.options(&lake, &rows));
+        assert_holds(&connect(&lake.serve().await).await, &rows).await;
+    }
+}
+
+async fn a_client_follows_updates_and_rollbacks(variant: Variant) {
+    let (lake, old) = (Lake::new(), variant.rows(600, 0));
+    let new = [&old[1..], &[(b"new".into(), old[2].1.clone())]].concat();
+    build(&variant.options(&lake, &old));
+    let url = lake.serve_with(|config| config.keep = 1).await;
+    let client = connect(&url).await;
+    assert_holds(&client, &sample(&old, 3)).await;
+    assert_eq!(build(&variant.options(&lake, &old)).work.change, Change::None);
+
+    let has_layers = variant.scheme.has(Feature::RowHint) && variant.reveal_bits == 0;
+    assert_eq!(build(&variant.options(&lake, &new)).work.change, if has_layers { Change::Layer } else { Change::Base });
+    await_version(&url, 2).await;
+    assert_holds(&client, &new[597..].to_vec()).await;
+    assert_eq!(client.get(&old[0].0).await.unwrap().outcome, Outcome::Absent);
+
+    lake.store().rollback(1, None, false).unwrap();
+    lake.store().collect(sotto_store::Retention { versions: 1, min_age: std::time::Duration::ZERO }).unwrap();
+    await_version(&url, 3).await;
+    assert_holds(&client, &sample(&old, 3)).await;
+    assert!(lake.store().verify().unwrap().faults.is_empty());
+}
+
+async fn a_build_is_repeatable_and_has_its_planned_sizes(variant: Variant) {
+    let (rows, mut built) = (variant.rows(2_000, 0), Vec::new());
+    for threads in [1, 3] {
+        let lake = Lake::new();
+        let mut options = variant.options(&lake, &rows);
+        options.seed = Some(Seed([4; 32]));
+        let runner = InProcess::new(Some(threads), None);
+        let data = sotto_pipeline::measure(&options, &runner, &NoImporter, &Silent).unwrap();
+        let planned = sotto_pipeline::compare(&data, &options, 1e6).schemes[variant.scheme as usize].sizes.unwrap();
+        let real = sotto_pipeline::build(&options, &runner, &NoImporter, &Silent).unwrap().summary.sizes;
+        let main = |sizes: sotto_schemas::Sizes| {
+            [sizes.table_bytes, sizes.hint_bytes, sizes.setup_bytes, sizes.query_bytes, sizes.answer_bytes]
+        };
+        assert_eq!(main(planned), main(real));
+        built.push(lake.store().newest().unwrap().unwrap().objects().collect::<Vec<_>>());
+    }
+    assert_eq!(built[0], built[1]);
+}
+
+async fn parts_answer_as_one_daemon(variant: Variant) {
+    let (lake, rows) = (Lake::new(), variant.rows(500, 0));
+    build(&variant.options(&lake, &rows));
+    let mut parts = Vec::new();
+    for index in 0..3 {
+        parts.push(
+            lake.serve_with(|config| (config.share, config.blind_keys) = (Some(Share { index, count: 3 }), Vec::new()))
+                .await,
+        );
+    }
+    let front = lake.serve_with(|config| (config.tables, config.parts) = (Vec::new(), parts)).await;
+    assert_holds(&connect(&front).await, &sample(&rows, 8)).await;
+}
+
+macro_rules! conformance {
+    ($($name:ident: $scheme:ident $(, $field:ident = $value:expr)*;)*) => {$(
+        #[tokio::test]
+        async fn $name() {
+            let variant = Variant { scheme: SchemeName::$scheme, $($field: $value,)* ..Variant::default() };
+            every_key_is_found_in_messages_of_one_size(variant).await;
+            tiny_tables_work(variant).await;
+            a_client_follows_updates_and_rollbacks(variant).await;
+            a_build_is_repeatable_and_has_its_planned_sizes(variant).await;
+            if !variant.scheme.has(Feature::Copies) {
+                parts_answer_as_one_daemon(variant).await;
+            }
+        }
+    )*};
+}
+
+conformance! {
+    simple: Simple;
+    simple_blinded: Simple, is_blind = true;
+    simple_set: Simple, is_set = true;
+    simple_in_partitions: Simple, reveal_bits = 2;
+    double: Double;
+    double_blinded_set_in_partitions: Double, is_set = true, is_blind = true, reveal_bits = 1;
+    whispir: Whispir;
+    whispir_blinded: Whispir, is_blind = true;
+    whispir_set: Whispir, is_set = true;
+    pai: Pai;
+    pai_set: Pai, is_set = true;
+    pai_blinded: Pai, is_blind = true;
+    pai_chargeable: Pai, is_blind = true, is_chargeable = true;
+}
+
+#[tokio::test]
+async fn long_values_come_back_whole() {
+    // The longer one's answer takes several messages.
+    for (scheme, length) in
+        [(SchemeName::Whispir, 20_000), (SchemeName::Whispir, 3_500_000), (SchemeName::Pai, 200_000)]
+    {
+        let (lake, mut rows) = (Lake::new(), numbered(200, "v"));
+        rows[0].1 = Some((0..length).map(|index| (index % 251) as u8).collect());
+        build(&Variant { scheme, ..Variant::default() }.options(&lake, &rows));
+        let found = connect(&lake.serve().await).await.get_many(&["key 0", "key 7"]).await.unwrap();
+        assert!(
+            found.into_iter().zip([0, 7]).all(|(lookup, row)| lookup.outcome == crate::fixture::outcome(&rows[row].1))
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_malformed_ciphertext_is_refused_before_any_scan() {
+    use sotto_schemas::wire::{QueryRequest, Reason, lookup_client::LookupClient};
+    let (lake, variant) = (Lake::new(), Variant { scheme: SchemeName::Whispir, ..Variant::default() });
+    let length = build(&variant.options(&lake, &numbered(5, "v"))).summary.sizes.query_bytes as usize;
+    let (url, manifest_digest) =
+        (lake.serve().await, lake.store().newest().unwrap().unwrap().digest().0.to_vec().into());
+    let mut daemon = LookupClient::new(tonic::transport::Endpoint::from_shared(url.clone()).unwrap().connect_lazy());
+    let request = QueryRequest { manifest_digest, queries: vec![vec![0xff; length].into()], ..QueryRequest::default() };
+    assert_eq!(Reason::of(&daemon.query(request).await.unwrap_err()), Some(Reason::Malformed));
+    assert!(
+        matches!(connect(&url).await.get_batch(&["key 1"]).await, Err(Error::Options(message)) if message.contains("--batch"))
+    );
+}
