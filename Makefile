@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 DEVELOP := VIRTUAL_ENV=$(CURDIR)/$(VENV) $(BIN)/maturin develop --quiet
 WASM := wasm32-unknown-unknown
 
-.PHONY: release demo web web-demo test test-cross fuzz lint bench
+.PHONY: release demo examples web web-demo test test-cross fuzz lint licences bench
 
 release:
 	cargo build --locked --release
@@ -20,6 +20,10 @@ web: client/web/node_modules
 	cargo run --locked --quiet --package sotto-client-wasm --example bindgen -- \
 		target/cross/$(WASM)/wasm/sotto_client_wasm.wasm client/web/wasm/pkg
 	npm --prefix client/web run --silent build
+
+examples: release $(VENV)/demo.installed
+	$(BIN)/python examples/breached_passwords.py target/release/sotto
+	$(BIN)/python examples/sct_audit.py target/release/sotto
 
 web-demo: release web $(VENV)/demo.installed
 	$(BIN)/python examples/web_demo.py target/release/sotto
@@ -46,6 +50,10 @@ lint: $(VENV)/dev.installed
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
+
+# Takes cargo-deny. The Python and npm packages have no dependencies but their optional extras.
+licences:
+	PATH=$$PATH:$(CURDIR)/.work/tools/bin cargo-deny --workspace --locked check licenses
 
 # `make bench ONLY="wide peer"` runs some of them.
 bench: web $(VENV)/dev.installed
