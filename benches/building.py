@@ -8,7 +8,21 @@ from typing import Any
 import datasets
 import pyarrow.parquet as pq
 from figures import Figure
-from processes import CORES, MIB, PACKAGED, SOTTO, Argument, build, copy_of, inside, run, scratch, serving, wide_store
+from processes import (
+    CORES,
+    MIB,
+    PACKAGED,
+    SOTTO,
+    Argument,
+    build,
+    copy_of,
+    inside,
+    run,
+    scratch,
+    serving,
+    wide_store,
+    write_seconds,
+)
 
 
 def seconds(source: Path, *flags: str | int, sotto: Sequence[Argument] = (SOTTO,)) -> float:
@@ -71,9 +85,11 @@ def share_beside_the_hint(name: str, report: Any, target: float) -> Figure:
     stages = ", ".join(
         f"{stage['stage']} {stage['seconds']:.1f}" for stage in report["stages"] if stage["seconds"] >= 0.05
     )
-    share = 100 * (1 - hint / report["seconds"])
+    written = sum(stage["bytes"] for stage in report["stages"])
+    detail = f"{report['seconds']:.1f} s: {stages}. "
+    detail += f"A plain write of the same {written / 1e9:.1f} GB: {write_seconds(written):.1f} s"
     return Figure(
-        f"{name}: stages other than the hint", share, "%", at_most=target, detail=f"{report['seconds']:.1f} s: {stages}"
+        f"{name}: stages other than the hint", 100 * (1 - hint / report["seconds"]), "%", target, None, detail
     )
 
 

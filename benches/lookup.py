@@ -57,7 +57,7 @@ def limits(keys: int) -> Iterator[Figure]:
                     yield Figure(f"{name}: {what} / int8 peak", 100 * rate / peak, "%", at_least=85, detail=detail)
         with scratch("timed") as timed:
             built = build(datasets.random_table(keys, 1024), timed, SOTTO_KERNEL=kernel).json
-        yield share_beside_the_hint(f"{kernel}, Wide", built, 20)
+            yield share_beside_the_hint(f"{kernel}, Wide", built, 20)
 
 
 def frodo(keys: int) -> Iterator[Figure]:

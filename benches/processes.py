@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,6 +117,23 @@ def measure(*arguments: Argument, **environment: str) -> Run:
 
 def synthetic(cases: Sequence[dict[str, Any]]) -> Any:
     return measure("synthetic", json.dumps(cases)).json if cases else []
+
+
+def write_seconds(size: int) -> float:
+    """What it takes this machine just to write and sync so many bytes, on all cores."""
+    block = bytes(4 << 20)
+
+    def write(path: Path) -> None:
+        with path.open("wb", buffering=0) as file:
+            for _ in range(0, size // CORES, len(block)):
+                file.write(block)
+            os.fsync(file.fileno())
+
+    with scratch("written") as folder, ThreadPoolExecutor(CORES) as threads:
+        folder.mkdir(parents=True)
+        start = time.perf_counter()
+        list(threads.map(write, [folder / str(core) for core in range(CORES)]))
+        return time.perf_counter() - start
 
 
 @functools.cache

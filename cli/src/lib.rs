@@ -24,6 +24,10 @@ pub use host::{Host, Standalone};
 pub use report::Bars;
 use sotto_pipeline::{Progress, Report};
 
+/// A build allocates and frees gigabytes in large pieces. The system's allocator would fault each in anew.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The exit status when `get` missed a key.
 const MISSED: u8 = 1;
 /// The exit status of any error.

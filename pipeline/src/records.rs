@@ -15,6 +15,7 @@ use crate::work::{Entry, Runs, run_file};
 
 /// Where many rows were duplicates, reading through longer gaps would fill memory with them.
 const MAX_GAP: u64 = 16 << 10;
+const SHORT: u32 = 128;
 
 pub(crate) struct Records<'a> {
     runs: &'a Runs,
@@ -81,7 +82,8 @@ impl<'a> Records<'a> {
 
     /// What a band of this form stores for each entry. What must be made for that is kept in `made`.
     pub fn stored<'b>(&'b self, form: Form, entries: &[&Entry], made: &'b mut Vec<u8>) -> Vec<&'b [u8]> {
-        if !self.is_set && form != Form::Labelled {
+        // Short records are copied too, since a band reads them in no order and would miss the cache for each.
+        if !self.is_set && form != Form::Labelled && entries.iter().any(|entry| entry.length() > SHORT) {
             return entries.iter().map(|entry| self.of(entry)).collect();
         }
         for entry in entries {

@@ -11,6 +11,7 @@ use crate::{Error, KeyHash, Layout, Seed, buckets};
 
 /// Seeds that a band tries before its plan must widen. Most bands peel at the first.
 const SEEDS: u32 = 24;
+const WIDE_LANE: usize = 128;
 
 /// A key of a band, and the length of its record.
 #[derive(Clone, Copy)]
@@ -103,7 +104,18 @@ impl Band<'_> {
         let width = self.lane_width as usize;
         let mut rest = vec![0; width];
         let solve = |lane: PeeledLane<'_>| {
-            random.fill_bytes(&mut slots);
+            // Most of a lane is about to be overwritten, but narrow slots aren't worth picking out.
+            if width < WIDE_LANE {
+                random.fill_bytes(&mut slots);
+            } else {
+                let mut taken = vec![0; self.geometry.columns()];
+                for (index, own) in lane.order {
+                    let chunk = lane.chunks[*index as usize];
+                    taken[*own as usize] =
+                        width.min(records[chunk.member as usize].len() - chunk.number as usize * width);
+                }
+                slots.chunks_mut(width).zip(taken).for_each(|(slot, taken)| random.fill_bytes(&mut slot[taken..]));
+            }
             for (index, own) in lane.order.iter().rev() {
                 let chunk = lane.chunks[*index as usize];
                 let record = &records[chunk.member as usize][chunk.number as usize * width..];

@@ -127,7 +127,14 @@ fn checksum(head: &[u8], value: &[u8]) -> [u8; CHECKSUM] {
 
 fn mask(key: &KeyHash, bytes: &mut [u8]) {
     let cipher_key: [u8; 32] = bytemuck::cast([key.0, *b"sotto record v1\0"]);
-    ChaCha12::new(&cipher_key.into(), &[0; 12].into()).apply_keystream(bytes);
+    // The cipher makes four blocks at once in less time than it makes one alone, so the end is taken from four.
+    let (mut cipher, mut stream) = (ChaCha12::new(&cipher_key.into(), &[0; 12].into()), [0; 256]);
+    let (whole, end) = bytes.split_at_mut(bytes.len() - bytes.len() % stream.len());
+    if !whole.is_empty() {
+        cipher.apply_keystream(whole);
+    }
+    cipher.write_keystream(&mut stream);
+    end.iter_mut().zip(stream).for_each(|(byte, mask)| *byte ^= mask);
 }
 
 #[cfg(test)]

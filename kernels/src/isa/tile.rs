@@ -11,7 +11,7 @@ use super::{Isa, Limbs, PanelSums, Pass};
 use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
 /// How far ahead of a scan to ask for memory, in blocks. The hardware's own prefetcher stops at each page's end.
-const PREFETCH_BLOCKS: usize = 24;
+const PREFETCH_BLOCKS: usize = 64;
 
 #[inline(always)]
 pub(super) fn split<I: Isa, const VECTORS: usize>(numbers: &[u32], width: usize, first: usize, limbs: &mut [Limbs]) {
