@@ -32,13 +32,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, host: &dyn Host) -> anyhow::Result<()> {
+    anyhow::ensure!(args.link_speed > 0, "--link-speed must be above 0");
     let options = args.table.options(&args.sources, &args.key, "")?;
     let data = match (args.keys, args.value_bytes) {
         (Some(_), None) if options.goals.form.length().is_none() => bail!("--keys needs --value-bytes, or --set"),
         (Some(keys), length) => Data::uniform(keys, length.unwrap_or(0), &options)?,
         (None, _) => sotto_pipeline::measure(&options, &InProcess::new(None, None), host.importer(), &Bars::default())?,
     };
-    let comparison = sotto_pipeline::compare(&data, &options, args.link_speed.max(1) as f64);
+    let comparison = sotto_pipeline::compare(&data, &options, args.link_speed as f64);
     if comparison.schemes.iter().all(|one| one.sizes.is_none()) {
         bail!(
             "no scheme can do this:{}",
@@ -62,7 +63,7 @@ fn time(seconds: f64) -> String {
 
 fn table(Comparison { keys, lookups, schemes, recommended, .. }: &Comparison) -> String {
     let line = |scheme: &str, cells: [&str; 7], reveals: &str| {
-        format!("{scheme:<8}{}  {reveals}\n", cells.map(|cell| format!("{cell:>11}")).concat())
+        format!("{scheme:<8}{}  {reveals}\n", cells.map(|cell| format!(" {cell:>10}")).concat())
     };
     let row = |one: &Candidate| {
         let Some(sizes) = one.sizes else {

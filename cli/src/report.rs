@@ -70,9 +70,14 @@ pub fn summary(Report { summary, work, seconds, .. }: &Report, store: &str) -> S
             format!("a layer of {added} new, {changed} changed and {deleted} deleted keys"),
             format!("for a new client, and {} for one that has the version before", size(sizes.new_hint_bytes)),
         ),
-        _ if summary.partitions > 1 => {
-            ("a new base".into(), format!("for each of {}", count(summary.partitions.into(), "partition")))
-        }
+        _ if summary.partitions > 1 => (
+            "a new base".into(),
+            format!(
+                "at most for each of {}, so up to {} in the store",
+                count(summary.partitions.into(), "partition"),
+                size(sizes.hint_bytes * u64::from(summary.partitions))
+            ),
+        ),
         _ => ("a new base".into(), "for each client to download".into()),
     };
     let mut lines = vec![
@@ -93,11 +98,10 @@ pub fn summary(Report { summary, work, seconds, .. }: &Report, store: &str) -> S
         format!("  lookup  {} up, {} down", size(sizes.query_bytes), size(sizes.answer_bytes)),
         format!("  device  {} ({})", work.device, work.processor),
     ];
-    lines.extend(
-        summary
-            .false_positive_rate
-            .map(|rate| format!("  set     an absent key is found at most once in 2^{} lookups", -rate.log2())),
-    );
+    lines.extend(summary.false_positive_rate.map(|rate| match rate {
+        0.5.. => "  set     any absent key is found by at most half of all clients".into(),
+        _ => format!("  set     an absent key is found at most once in 2^{} lookups", -rate.log2()),
+    }));
     lines.extend((summary.reveal_bits > 0).then(|| {
         format!(
             "  leak    each lookup reveals {0} bits of its key's hash; clients must pass --allow-reveal-bits {0}",

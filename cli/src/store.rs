@@ -86,7 +86,7 @@ pub struct RollbackArgs {
     /// Sign the new manifest with the key in this file
     #[arg(long, value_name = "FILE", env = "SOTTO_SIGN_KEY")]
     sign_key: Option<PathBuf>,
-    /// Allow another signing key, or none, than the one that signed that version or the newest
+    /// Allow another signing key than that version's or the newest's, or other blinding than the newest's
     #[arg(long)]
     reconfigure: bool,
 }

@@ -37,13 +37,12 @@ impl Client {
 impl Shared {
     async fn batch(self: &Arc<Self>, keys: &[(usize, &[u8])]) -> Result<Vec<Lookup>, Error> {
         let manifest = self.position().offer.version.manifest().clone();
-        let refusal = || {
-            Error::Options(format!(
-                "a table of the scheme {} in {} partition(s) can't honour --batch",
-                manifest.scheme.name().name(),
-                manifest.partitions()
-            ))
+        let cause = if manifest.partitions() > 1 {
+            "a table with partitions".into()
+        } else {
+            format!("the scheme {}", manifest.scheme.name().name())
         };
+        let refusal = || Error::Options(format!("{cause} can't honour --batch\n  help: leave it out"));
         if !manifest.scheme.name().has(Feature::RowHint) || manifest.partitions() > 1 {
             return Err(refusal());
         }

@@ -53,9 +53,9 @@ pub enum Error {
     /// No trusted key has signed the version.
     #[error("{0}")]
     Untrusted(String),
-    /// The version's hint is larger than the client will hold.
+    /// The version's hint, or one answer, is larger than the client will hold.
     #[error(
-        "the hint has {bytes} bytes, over this client's limit of {limit}\n  help: if that is expected, raise the limit (--max-hint)"
+        "the hint, or an answer, has {bytes} bytes, over this client's limit of {limit}\n  help: if that is expected, raise the limit (--max-hint)"
     )]
     HintTooLarge {
         /// Its size.

@@ -79,7 +79,7 @@ impl Shared {
         let is_here = |hint: &_| cache.has(hint) || one.is_some_and(|one| one.hints.contains_key(hint));
         let bytes =
             match held.as_ref().filter(|held| held.version().digest() == version.digest()).map(|held| &held.reader) {
-                Some(Reader::Copy(copy)) if !copy.is_ready().await => version.sizes(None).setup_bytes,
+                Some(Reader::Copy(copy)) if !copy.is_ready(self).await => version.sizes(None).setup_bytes,
                 Some(_) => 0,
                 None => {
                     hints_of(&version).iter().filter(|hint| !is_here(hint)).map(|hint| hint.bytes).sum::<u64>()

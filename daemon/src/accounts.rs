@@ -14,6 +14,7 @@ use crate::gate::Caller;
 
 const FOLDER: &str = "accounts";
 const SECTOR: usize = 512;
+const RECENT: usize = 12;
 
 /// One client's use of one table, over all its versions.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,13 +32,13 @@ pub struct Usage {
     pub oprf_calls: u64,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Account {
     format: u32,
     #[serde(flatten)]
     usage: Usage,
-    /// The last request that was counted, so that a retry of it isn't.
-    last: Option<Digest>,
+    /// The last requests that were counted, so that a retry of one isn't.
+    recent: Vec<String>,
 }
 
 fn read(file: &mut File) -> io::Result<Option<Account>> {
@@ -74,7 +75,8 @@ pub(crate) async fn charge(
     else {
         return Ok(());
     };
-    let (store_id, request) = (version.manifest().store_id.to_string(), Some(Digest::of(&queries.concat())));
+    let (store_id, request) =
+        (version.manifest().store_id.to_string(), Digest::of(&queries.concat()).to_string()[..16].to_owned());
     let write = move || {
         let folder = state.join(FOLDER).join(&store_id);
         fs::create_dir_all(&folder)?;
@@ -88,9 +90,11 @@ pub(crate) async fn charge(
         let mut account = found.unwrap_or(Account {
             format: 1,
             usage: Usage { store_id, client: caller.name(), ..Usage::default() },
-            last: None,
+            recent: Vec::new(),
         });
-        if std::mem::replace(&mut account.last, request) != request {
+        if !account.recent.contains(&request) {
+            account.recent.truncate(RECENT - 1);
+            account.recent.insert(0, request);
             add(&mut account.usage);
         }
         file.rewind()?;

@@ -59,7 +59,7 @@ pub(crate) async fn checked(request: QueryRequest, version: Version) -> Result<(
 }
 
 pub(crate) fn no_version() -> Status {
-    Reason::NoVersion.status("the table has no version yet")
+    Reason::NoVersion.status("the table has no version yet, or its first is still being loaded")
 }
 
 impl Service {

@@ -58,14 +58,17 @@ impl Watcher {
         let found = found.recv_timeout(if cached.is_some() { STORE_PATIENCE } else { Duration::MAX });
         let answers = found.is_ok();
         let outcome = found.unwrap_or_else(|_| Err(Error::Config(format!("{} doesn't answer", self.location))));
+        // An older version must not give away what the newest keeps secret.
+        let wanted = outcome.as_ref().ok().and_then(|newest| Some(newest.as_ref()?.1.clone()));
+        let may_stand_in = |version: &Version| wanted.as_ref().is_none_or(|wanted| version.is_guarded_like(wanted));
         let outcome = outcome.and_then(|newest| self.take_up(newest));
         if self.catalog.newest().is_none()
-            && cached.is_none_or(|version| self.add(None, &version).is_err())
+            && cached.filter(may_stand_in).is_none_or(|version| self.add(None, &version).is_err())
             && answers
-            // An older version may lack what this daemon can't serve, such as blinding.
+            // A daemon that is set up wrongly for the newest is better stopped.
             && outcome.as_ref().is_err_and(|error| !matches!(error, Error::Config(_)))
         {
-            self.step_back();
+            self.step_back(wanted);
         }
         match outcome {
             Err(error) if self.catalog.newest().is_none() => return Err(error),
@@ -74,10 +77,15 @@ impl Watcher {
         Ok(())
     }
 
-    fn step_back(&self) -> Option<()> {
+    fn step_back(&self, mut newest: Option<Version>) -> Option<()> {
         let store = Store::open(&self.location).ok()?;
         let mut older = store.numbers().ok()?.into_iter().rev().skip(1).take(MAX_STEPS_BACK);
-        older.find_map(|number| self.add(Some(&store), &store.version(number).ok()?).ok())
+        older.find_map(|number| {
+            let version = store.version(number).ok()?;
+            version
+                .is_guarded_like(newest.get_or_insert_with(|| version.clone()))
+                .then(|| self.add(Some(&store), &version).ok())?
+        })
     }
 
     /// Looks for a newer version. An error is only logged, since the last good one goes on answering.

@@ -41,12 +41,16 @@ pub fn fill(key: &[u8; 32], first_block: u32, steps: &mut [[u32; STEP]]) {
             quarter_round(&mut x, 2, 7, 8, 13);
             quarter_round(&mut x, 3, 4, 9, 14);
         }
-        for (word, (x, start)) in x.into_iter().zip(start).enumerate() {
-            let lanes = u32x4_add(x, start);
-            step[word] = u32x4_extract_lane::<0>(lanes);
-            step[16 + word] = u32x4_extract_lane::<1>(lanes);
-            step[32 + word] = u32x4_extract_lane::<2>(lanes);
-            step[48 + word] = u32x4_extract_lane::<3>(lanes);
+        // A vector holds one word of four blocks. Transposed four at a time, it is four words of one, and one store.
+        for word in [0, 4, 8, 12] {
+            let [a, b, c, d] = std::array::from_fn(|index| u32x4_add(x[word + index], start[word + index]));
+            let pairs = |a, b| [u32x4_shuffle::<0, 4, 1, 5>(a, b), u32x4_shuffle::<2, 6, 3, 7>(a, b)];
+            for (half, (first, second)) in pairs(a, b).into_iter().zip(pairs(c, d)).enumerate() {
+                let blocks = [u64x2_shuffle::<0, 2>(first, second), u64x2_shuffle::<1, 3>(first, second)];
+                for (block, words) in (2 * half..).zip(blocks) {
+                    step[16 * block + word..][..4].copy_from_slice(&bytemuck::cast::<v128, [u32; 4]>(words));
+                }
+            }
         }
         start[12] = u32x4_add(start[12], u32x4_splat(4));
     }

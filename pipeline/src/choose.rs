@@ -80,7 +80,7 @@ pub struct Comparison {
     pub lookups: u64,
     /// Each scheme.
     pub schemes: Vec<Candidate>,
-    /// The one with the least time in all, of those whose daemon keeps nothing for a client.
+    /// The one with the least time in all, of those whose daemon keeps nothing for a client if there are any.
     pub recommended: Option<&'static str>,
 }
 
@@ -119,6 +119,8 @@ pub fn compare(data: &Data, options: &Options, link_speed: f64) -> Comparison {
             ..goals
         };
         let reveals = match (scheme.has(Feature::Copies), goals.reveal_bits) {
+            (true, _) if goals.chargeable => "which lookups are one client's, and which hit".into(),
+            _ if goals.form == Form::Bits => "which filter a client has drawn".into(),
             (true, _) => "which lookups are one client's".into(),
             (_, 0) => "nothing".into(),
             (_, bits) => format!("{bits} bits of the key's hash"),
@@ -149,7 +151,7 @@ pub fn compare(data: &Data, options: &Options, link_speed: f64) -> Comparison {
         Candidate { sizes: Some(sizes), traffic_bytes, daemon_seconds, total_seconds, ..blank }
     };
     let schemes: Vec<Candidate> = SchemeName::ALL.into_iter().map(candidate).collect();
-    let stateless = schemes.iter().filter(|one| one.sizes.is_some_and(|sizes| sizes.setup_bytes == 0));
-    let recommended = stateless.min_by(|a, b| a.total_seconds.total_cmp(&b.total_seconds)).map(|one| one.scheme);
+    let rank = |one: &Candidate| Some(((one.sizes?.setup_bytes > 0, one.total_seconds.to_bits()), one.scheme));
+    let recommended = schemes.iter().filter_map(rank).min().map(|(_, scheme)| scheme);
     Comparison { keys: data.lengths.records(), lookups, schemes, recommended }
 }

@@ -41,11 +41,7 @@ impl Written {
             index: index.map(object),
         };
         let first = |number: u32| {
-            let spill = if number.is_multiple_of(plan.shards / plan.partitions) {
-                plan.spill_bytes.div_ceil(plan.partitions.into())
-            } else {
-                0
-            };
+            let spill = if number.is_multiple_of(plan.shards / plan.partitions) { plan.fullest_spill } else { 0 };
             Some(shard(
                 scheme.extent(0, plan.bands_of(number).len() * plan.band_rows())?,
                 band_seeds(number),

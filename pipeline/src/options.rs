@@ -113,6 +113,9 @@ impl Options {
     pub(crate) fn planned_for(&self) -> String {
         let Goals { shape, arity, lookups, max_traffic, .. } = self.goals;
         let traffic = max_traffic.map(|bytes| format!(" --max-traffic {bytes}")).unwrap_or_default();
-        format!("--layout {shape:?} --arity {} --lookups {lookups}{traffic}", arity as u8).to_lowercase()
+        match self.goals.scheme.has(sotto_pir::Feature::Hint) {
+            true => format!("--layout {shape:?} --arity {} --lookups {lookups}", arity as u8).to_lowercase(),
+            false => format!("--scheme {}{traffic}", self.goals.scheme.name()),
+        }
     }
 }

@@ -62,7 +62,7 @@ pub struct Summary {
     pub scheme: String,
     /// How many keys are live.
     pub keys: u64,
-    /// Its sizes.
+    /// Its sizes, with those of the partition whose hint is largest.
     #[serde(flatten)]
     pub sizes: Sizes,
 }
@@ -75,7 +75,10 @@ impl Summary {
 
     /// The summary of a published version that follows `before`.
     pub fn new(version: &Version, before: Option<&Version>) -> Self {
-        let manifest = version.manifest();
+        let (manifest, largest) = (
+            version.manifest(),
+            version.partitions().max_by_key(|partition| partition.hints().map(|hint| hint.bytes).sum::<u64>()),
+        );
         Self {
             version: manifest.version,
             published: true,
@@ -95,7 +98,7 @@ impl Summary {
             chargeable: version.scheme().copying().is_some_and(|pai| pai.is_chargeable()),
             scheme: manifest.scheme.name().name().into(),
             keys: manifest.keys,
-            sizes: version.sizes(before),
+            sizes: largest.as_ref().unwrap_or(version).sizes(before),
         }
     }
 }

@@ -164,6 +164,14 @@ impl Version {
         self.manifest().store_id == other.manifest().store_id && self.number() < other.number()
     }
 
+    /// Whether it is kept from clients as another is: under the same blinding key or none, and as chargeable.
+    pub fn is_guarded_like(&self, other: &Self) -> bool {
+        let guards = |version: &Self| {
+            (version.manifest().blind_key, version.scheme().copying().is_some_and(|pai| pai.is_chargeable()))
+        };
+        guards(self) == guards(other)
+    }
+
     /// The digest of [`Version::bytes`], by which queries name the version.
     pub fn digest(&self) -> Digest {
         self.0.digest

@@ -24,6 +24,9 @@ pub enum Error {
     /// A rollback would change who signs the store's versions, or vouch for a version that the key didn't sign.
     #[error("{0}\n  help: pass the right --sign-key, or --reconfigure if that is meant")]
     Signer(String),
+    /// A rollback would change how the table is kept from its clients.
+    #[error("{0}\n  help: if that is meant, pass --reconfigure")]
+    Unlike(String),
     /// The storage failed.
     #[error("can't {verb} {path}: {reason}")]
     Storage {

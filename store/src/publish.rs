@@ -47,7 +47,8 @@ impl Lease {
 impl Store {
     /// Publishes an old version's objects as a new version, once they have been verified. Returns it with the one before.
     ///
-    /// Unless `reconfigure` is set, `key` must be the one that signed both the old version and the newest.
+    /// Unless `reconfigure` is set, `key` must be the one that signed both the old version and the newest, and
+    /// those must be blinded alike.
     pub fn rollback(
         &self,
         number: u64,
@@ -55,7 +56,12 @@ impl Store {
         reconfigure: bool,
     ) -> Result<(Version, Option<Version>), Error> {
         let old = self.version(number)?;
-        let same_signer = |head: &Head| {
+        let is_alike = |head: &Head| {
+            if head.version.as_ref().is_some_and(|newest| !reconfigure && !old.is_guarded_like(newest)) {
+                return Err(Error::Unlike(format!(
+                    "version {number} differs from the newest in its --blind-key or --chargeable"
+                )));
+            }
             let (ours, signed) = (key.map(SigningKey::public), |key: Option<PublicKey>| {
                 key.map_or("unsigned".into(), |key| format!("signed by {key}"))
             });
@@ -76,7 +82,7 @@ impl Store {
                 Err(Error::Missing(_)) if number < self.oldest_kept()? => Err(Error::Collected(number)),
                 verified => verified,
             }?;
-            lease.publish(Manifest { restores: Some(number), ..old.manifest().clone() }, key, same_signer)
+            lease.publish(Manifest { restores: Some(number), ..old.manifest().clone() }, key, is_alike)
         })();
         lease.release();
         published

@@ -71,6 +71,14 @@ def test_the_build_states_the_leak_and_the_client_must_allow_it(sotto):
         )
 
 
+def test_one_long_value_counts_in_full_towards_its_partitions_hint(sotto):
+    source = sotto.write(k=range(2_000), v=["x" * 3_000_000, *random_values(1_999, 8)])
+    assert "--max-hint" in sotto.refuses(source, "--reveal-bits", 4, "--max-hint", "200kB")
+    planned, built = (sotto.build(source, "--reveal-bits", 4, *flags)["hint_bytes"] for flags in (["--dry-run"], []))
+    assert planned >= built == max(sotto.files("store/public/hints").values()) > 3_000_000
+    assert "takes values of at most" in sotto.refuses(source, "--scheme", "double", to="other")
+
+
 def test_a_daemon_refuses_a_table_that_it_cannot_serve(sotto):
     for name in "key", "other":
         sotto.run("keygen", "--blind", name)
@@ -80,6 +88,18 @@ def test_a_daemon_refuses_a_table_that_it_cannot_serve(sotto):
     sotto.build(sotto.write(k=["a"], v=["1"]), "--scheme", "pai", "--blind-key", "key")
     for flags, cause in [([], "--blind-key"), (["--blind-key", "other"], "--blind-key"), (["--part", "1/2"], "--part")]:
         assert cause in sotto.fails("serve", "store", "--listen", "127.0.0.1:0", *flags)
+
+
+def test_a_blinded_table_never_falls_back_to_an_open_version(sotto):
+    sotto.run("keygen", "--blind", "key")
+    sotto.build(sotto.write(k=["a"], v=["1"]))
+    before, serve = sotto.objects(), ["store", "--cache", "copies", "--listen", "127.0.0.1:0"]
+    with sotto.serve(*serve):
+        pass
+    sotto.build("data.parquet", "--blind-key", "key", "--reconfigure")
+    assert "--reconfigure" in sotto.fails("rollback", "store", 1) and "--blind-key" in sotto.fails("serve", *serve)
+    (sotto.folder / "store" / next(name for name in sotto.objects() if name not in before)).unlink()
+    assert "missing" in sotto.fails("serve", *serve, "--blind-key", "key")
 
 
 def test_copies_and_accounts_outlive_the_daemon_and_no_log_holds_the_key(sotto):

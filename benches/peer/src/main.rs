@@ -41,6 +41,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         times.sort_by(f64::total_cmp);
         times[times.len() / 2]
     });
-    println!(r#"{{"build_seconds": {build}, "query_seconds": {query}, "answer_seconds": {answer}, "hint_bytes": {}}}"#, hint.len());
+    println!(
+        r#"{{"build_seconds": {build}, "query_seconds": {query}, "answer_seconds": {answer}, "hint_bytes": {}}}"#,
+        hint.len()
+    );
     Ok(())
 }

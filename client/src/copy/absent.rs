@@ -14,7 +14,7 @@ impl OwnCopy {
         Err(Error::Options("a browser can't use the scheme pai, whose set-up streams to the daemon".into()))
     }
 
-    pub async fn is_ready(&self) -> bool {
+    pub async fn is_ready(&self, _: &Shared) -> bool {
         match *self {}
     }
 

@@ -12,7 +12,7 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::time::{Duration, Instant, SystemTime};
 
 use bytemuck::{Pod, Zeroable};
 use sotto_pir::pai::{Pai, Position};
@@ -68,6 +68,13 @@ pub(super) struct Journal {
 
 /// The lock on the file.
 pub(super) struct Lock(Arc<File>);
+
+impl Lock {
+    /// Shows those who wait that its holder is still at work.
+    pub fn show_life(&self) {
+        let _ = self.0.set_modified(SystemTime::now());
+    }
+}
 
 impl Drop for Lock {
     fn drop(&mut self) {
@@ -145,14 +152,24 @@ impl Journal {
             .filter(|header| header.magic == MAGIC)
     }
 
-    /// Waits for the file's lock, and then reads what other clients have added.
-    pub async fn lock(&mut self) -> Result<(Lock, Standing), Error> {
+    /// Waits for the file's lock, while its holder changes it within `patience`. Then reads what others have added.
+    pub async fn lock(&mut self, patience: Duration) -> Result<(Lock, Standing), Error> {
         // A child shares its parent's lock, so that wouldn't keep them apart.
         if self.process != std::process::id() {
             return Err(sotto_pir::Error::Forked.into());
         }
+        let (mut changed, mut since) = (None, Instant::now());
         while let Err(refusal) = self.file.try_lock() {
+            let now = self.file.metadata()?.modified().ok();
+            if std::mem::replace(&mut changed, now) != now {
+                since = Instant::now();
+            }
             match refusal {
+                TryLockError::WouldBlock if since.elapsed() > patience => {
+                    return Err(Error::System(format!(
+                        "another process holds this client's copy, and has done nothing for {patience:?}\n  help: end that one, or use another cache"
+                    )));
+                }
                 TryLockError::WouldBlock => crate::platform::sleep(Duration::from_millis(1)).await,
                 TryLockError::Error(error) => return Err(error.into()),
             }

@@ -16,7 +16,7 @@ use sotto_schemas::wire::copies_client::CopiesClient;
 use sotto_schemas::wire::{self, CopyName, FetchRequest, Reason};
 use sotto_schemas::{Digest, Version};
 
-use self::journal::{Journal, Standing};
+use self::journal::{Journal, Lock, Standing};
 use crate::cache::JOURNAL;
 use crate::client::Shared;
 use crate::daemon::FRAMING;
@@ -53,20 +53,26 @@ impl OwnCopy {
     }
 
     /// Whether the next lookup needs no set-up.
-    pub async fn is_ready(&self) -> bool {
-        self.state.lock().await.journal.lock().await.is_ok_and(|(_lock, standing)| standing != Standing::Spent)
+    pub async fn is_ready(&self, client: &Shared) -> bool {
+        self.state
+            .lock()
+            .await
+            .journal
+            .lock(client.options.timeout)
+            .await
+            .is_ok_and(|(_lock, standing)| standing != Standing::Spent)
     }
 
     pub async fn make_ready(&self, client: &Shared) -> Result<(), Error> {
         let state = &mut *self.state.lock().await;
-        let (_lock, standing) = state.journal.lock().await?;
-        if standing == Standing::Spent { self.set_up(client, state).await } else { Ok(()) }
+        let (lock, standing) = state.journal.lock(client.options.timeout).await?;
+        if standing == Standing::Spent { self.set_up(client, state, &lock).await } else { Ok(()) }
     }
 
     /// Looks up some of the first keys: as many as one request, and what is left of the copy's budget, take.
     pub async fn ask(&self, client: &Shared, keys: &[(usize, Sought)]) -> Result<Vec<Fetched>, Error> {
         let state = &mut *self.state.lock().await;
-        let (_lock, standing) = state.journal.lock().await?;
+        let (lock, standing) = state.journal.lock(client.options.timeout).await?;
         let mut is_spent = standing == Standing::Spent
             || standing == Standing::Unanswered && !self.exchange(client, state).await?
             || state.journal.left() == 0;
@@ -74,7 +80,7 @@ impl OwnCopy {
             if is_spent && client.options.refresh == Refresh::Manual {
                 return Err(Error::RefreshNeeded);
             } else if is_spent {
-                self.set_up(client, state).await?;
+                self.set_up(client, state, &lock).await?;
             }
             let keys = &keys[..keys
                 .len()
@@ -101,11 +107,11 @@ impl OwnCopy {
         CopyName { table: client.options.table.clone(), manifest_digest, secret }
     }
 
-    async fn set_up(&self, client: &Shared, state: &mut State) -> Result<(), Error> {
+    async fn set_up(&self, client: &Shared, state: &mut State, lock: &Lock) -> Result<(), Error> {
         state.journal.spend()?;
         let secret = Seed::random()?;
         let keys = Arc::new(CopyKeys::new(self.pai.shuffle(), &secret));
-        set_up::run(client, &self.version, *self.pai.shuffle(), self.name(client, &state.journal), keys).await?;
+        set_up::run(client, &self.version, *self.pai.shuffle(), self.name(client, &state.journal), keys, lock).await?;
         Ok(state.journal.begin(secret)?)
     }
 

@@ -11,12 +11,14 @@ use sotto_schemas::wire::{self, CopyName, SetUpRequest, SetUpResponse};
 use sotto_schemas::{Digest, Shard, Version, objects};
 use tonic::{Request, Streaming};
 
+use super::journal::Lock;
 use crate::client::{Shared, lock};
 use crate::platform::within;
 use crate::{Error, Event};
 
 struct Turns<'a> {
     client: &'a Shared,
+    journal: &'a Lock,
     incoming: Streaming<SetUpResponse>,
     outgoing: mpsc::Sender<SetUpRequest>,
     done: u64,
@@ -29,9 +31,10 @@ pub(super) async fn run(
     shuffle: Shuffle,
     name: CopyName,
     keys: Arc<CopyKeys>,
+    journal: &Lock,
 ) -> Result<(), Error> {
     let (mut turns, mut table) =
-        (Turns::open(client, name, shuffle.traffic(version.manifest().keys)).await?, Verifier::new(version));
+        (Turns::open(client, journal, name, shuffle.traffic(version.manifest().keys)).await?, Verifier::new(version));
     for batch in 0..shuffle.batches() {
         let (bins, keys) = (turns.receive(shuffle.batch_bytes(batch)).await?, keys.clone());
         let scatter = move || table.add(&bins).and_then(|()| Ok((shuffle.scatter(&keys, batch, &bins)?, table)));
@@ -50,7 +53,7 @@ pub(super) async fn run(
 }
 
 impl<'a> Turns<'a> {
-    async fn open(client: &'a Shared, name: CopyName, total: u64) -> Result<Self, Error> {
+    async fn open(client: &'a Shared, journal: &'a Lock, name: CopyName, total: u64) -> Result<Self, Error> {
         // Each try has a stream of its own.
         let last = Mutex::new(None);
         let send = |transport, request: Request<SetUpRequest>| {
@@ -66,7 +69,7 @@ impl<'a> Turns<'a> {
         };
         let incoming = client.daemon.call(SetUpRequest { start: Some(name), data: Bytes::new() }, true, send).await?;
         let outgoing = lock(&last).take().ok_or_else(|| Error::System("a stream was lost".into()))?;
-        Ok(Self { client, incoming, outgoing, done: 0, total })
+        Ok(Self { client, journal, incoming, outgoing, done: 0, total })
     }
 
     fn damaged(&self) -> Error {
@@ -79,6 +82,7 @@ impl<'a> Turns<'a> {
 
     fn advance(&mut self, bytes: usize) {
         self.done += bytes as u64;
+        self.journal.show_life();
         lock(&self.client.traffic).set_up += bytes as u64;
         self.client.tell(Event::SetUp { done: self.done, total: self.total });
     }

@@ -21,6 +21,8 @@ use crate::gate::Caller;
 const PARTIAL: &str = ".partial-";
 /// A copy's time of last use is kept to within this, or a tenth of the expiry.
 const TOUCH: Duration = Duration::from_secs(60);
+/// A copy that has gone unused for this long gives way to a new one, if there is no other room.
+const IDLE: Duration = Duration::from_secs(3600);
 /// Tags are uniform, so a few guesses find one. After this many the search halves, in case a client's aren't.
 const GUESSES: usize = 8;
 
@@ -41,6 +43,14 @@ pub(super) fn name(version: &Version, caller: Caller, secret: &Digest) -> String
     format!("{}-{}-{}-{own}", version.manifest().store_id, version.number(), caller.name())
 }
 
+/// Whether a file is a copy of an earlier version of the same store.
+fn is_before(name: &str, version: &Version) -> bool {
+    let number = name
+        .strip_prefix(&version.manifest().store_id.to_string())
+        .and_then(|rest| rest.split('-').nth(1)?.parse().ok());
+    number.is_some_and(|number: u64| number < version.number())
+}
+
 pub(super) fn failed(error: io::Error) -> Status {
     tracing::error!("can't use the folder of copies: {error}");
     Status::internal("the daemon can't use its folder of copies")
@@ -54,12 +64,6 @@ impl Folder {
     /// Removes what has expired, what a killed daemon left, and the copies of versions before the `oldest` of each table.
     /// Returns each other file's time of last use, name and length, oldest first.
     pub fn sweep(&self, oldest: &[Version]) -> Vec<(SystemTime, String, u64)> {
-        let is_retired = |name: &str, version: &Version| {
-            let number = name
-                .strip_prefix(&version.manifest().store_id.to_string())
-                .and_then(|rest| rest.split('-').nth(1)?.parse().ok());
-            number.is_some_and(|number: u64| number < version.number())
-        };
         let keep = |entry: fs::DirEntry| {
             let (name, file) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
             let is_over = match name.starts_with(PARTIAL) {
@@ -67,7 +71,7 @@ impl Folder {
                 true => {
                     (file.len() > 0 || self.has_expired(&file)) && File::open(entry.path()).ok()?.try_lock().is_ok()
                 }
-                false => self.has_expired(&file) || oldest.iter().any(|version| is_retired(&name, version)),
+                false => self.has_expired(&file) || oldest.iter().any(|version| is_before(&name, version)),
             };
             (!is_over || fs::remove_file(entry.path()).is_err()).then_some((file.modified().ok()?, name, file.len()))
         };
@@ -81,34 +85,52 @@ impl Folder {
     }
 
     /// Makes room for a set-up. The copy that it replaces goes first, since its client has given that up.
-    pub fn reserve(&self, name: String, caller: Caller, copy_bytes: u64, pieces_bytes: u64) -> Result<Room, Status> {
+    pub fn reserve(
+        &self,
+        name: String,
+        version: &Version,
+        caller: Caller,
+        copy_bytes: u64,
+        pieces_bytes: u64,
+    ) -> Result<Room, Status> {
         fs::create_dir_all(&self.path).map_err(failed)?;
         let alone = File::open(&self.path).map_err(failed)?;
         alone.lock().map_err(failed)?;
         let _ = fs::remove_file(self.path.join(&name));
-        let (mut files, client) = (self.sweep(&[]), caller.name());
-        let own = files.iter().filter(|(_, name, _)| caller.0.is_some() && name.split('-').nth(2) == Some(&client));
-        let surplus: Vec<String> =
-            own.rev().skip(self.limits.copies_each.saturating_sub(1)).map(|(_, name, _)| name.clone()).collect();
-        files.retain(|(_, name, _)| !surplus.contains(name) || fs::remove_file(self.path.join(name)).is_err());
+        let (files, client, needed) = (self.sweep(&[]), caller.name(), copy_bytes + pieces_bytes);
+        let is_own = |name: &str| caller.0.is_some() && name.split('-').nth(2) == Some(&client);
+        let surplus =
+            files.iter().filter(|(_, name, _)| is_own(name)).rev().skip(self.limits.copies_each.saturating_sub(1));
+        let spare = files.iter().filter(|(used, name, _)| {
+            !name.starts_with(PARTIAL) && (is_before(name, version) || used.elapsed().is_ok_and(|time| time > IDLE))
+        });
 
-        let (used, needed) = (files.iter().map(|(.., length)| length).sum::<u64>(), copy_bytes + pieces_bytes);
-        if used.saturating_add(needed) > self.limits.copy_quota {
+        let (mut used, mut going) = (files.iter().map(|(.., length)| length).sum::<u64>(), Vec::new());
+        for ((_, name, length), must_go) in surplus.map(|file| (file, true)).chain(spare.map(|file| (file, false))) {
+            if (must_go || used + needed > self.limits.copy_quota) && !going.contains(&name) {
+                used -= length;
+                going.push(name);
+            }
+        }
+        if used + needed > self.limits.copy_quota {
             tracing::warn!(used, needed, "refusing a set-up, which would pass --copy-quota");
             return Err(Reason::NoRoom
                 .status(format!("a set-up needs {needed} bytes, which would pass the daemon's quota for copies")));
         }
+        going.into_iter().for_each(|name| drop(fs::remove_file(self.path.join(name))));
         let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(&self.path).map_err(failed)?;
         file.as_file().lock().and_then(|()| file.as_file().set_len(needed)).map_err(failed)?;
         Ok(Room { file, copy_bytes, destination: self.path.join(name) })
     }
 
-    pub fn open(&self, name: &str, entry_bytes: usize) -> Result<Copy, Status> {
+    pub fn open(&self, name: &str, copy_bytes: u64, entry_bytes: usize) -> Result<Copy, Status> {
         let unknown = || Reason::UnknownCopy.status("the daemon has no such copy");
         let file = File::open(self.path.join(name))
             .map_err(|error| if error.kind() == io::ErrorKind::NotFound { unknown() } else { failed(error) })?;
-        let metadata =
-            Some(file.metadata().map_err(failed)?).filter(|file| !self.has_expired(file)).ok_or_else(unknown)?;
+        // In one that has been cut short, a key would pass for absent.
+        let metadata = Some(file.metadata().map_err(failed)?)
+            .filter(|file| file.len() == copy_bytes && !self.has_expired(file))
+            .ok_or_else(unknown)?;
         if age(&metadata) > TOUCH.min(self.limits.copy_expiry / 10) {
             file.set_modified(SystemTime::now()).map_err(failed)?;
         }

@@ -43,8 +43,10 @@ impl Copies for Service {
         let mut incoming = request.into_inner();
         let (held, folder, name) = self.copy(incoming.message().await?.and_then(|first| first.start), caller)?;
         let (shuffle, turn) = (*copying(&held)?.shuffle(), self.gate.turn().await?);
-        let (copy_bytes, limits) = (shuffle.copy_bytes(held.version.manifest().keys), folder.limits);
-        let room = off_thread(true, move || folder.reserve(name, caller, copy_bytes, shuffle.pieces_bytes())).await?;
+        let (copy_bytes, limits, version) =
+            (shuffle.copy_bytes(held.version.manifest().keys), folder.limits, held.version.clone());
+        let room = off_thread(true, move || folder.reserve(name, &version, caller, copy_bytes, shuffle.pieces_bytes()))
+            .await?;
         // Between its turns a client has much to compute.
         Ok(Response::new(set_up::start(
             shuffle,
@@ -69,8 +71,9 @@ impl Copies for Service {
         }
         let (key, asked) =
             (self.oprf.key(&held.version).ok().flatten().filter(|_| pai.is_chargeable()).cloned(), queries.clone());
+        let copy_bytes = pai.shuffle().copy_bytes(held.version.manifest().keys);
         let fetch = move || {
-            let copy = folder.open(&name, entry_bytes)?;
+            let copy = folder.open(&name, copy_bytes, entry_bytes)?;
             let answer = |query: &bytes::Bytes| {
                 let tag =
                     key.as_ref().map_or_else(|| Ok(std::array::from_fn(|index| query[index])), |key| key.tag(query));

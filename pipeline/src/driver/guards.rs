@@ -6,7 +6,7 @@ use sotto_pir::form::Form;
 use sotto_pir::plan::Goals;
 use sotto_schemas::keys::KeyEncoding;
 use sotto_schemas::manifest::{Set, ValueEncoding};
-use sotto_schemas::{BlindKeyId, PublicKey, SigningKey};
+use sotto_schemas::{BlindKeyId, PublicKey, SigningKey, Summary, Version};
 use sotto_store::Head;
 
 use crate::source::Encoding;
@@ -134,6 +134,15 @@ fn value(value: &ValueEncoding) -> String {
         if columns.is_empty() { "none".into() } else { columns.join(", ") },
         format!("{:?}", value.form).to_lowercase()
     )
+}
+
+/// Checks the largest hint, which the plan could only estimate if a spill is spread over partitions.
+pub(super) fn check_hint(options: &Options, version: &Version) -> Result<(), Error> {
+    match Summary::new(version, None).sizes.hint_bytes {
+        bytes if bytes <= options.goals.max_hint => Ok(()),
+        bytes => Err(Error::input(format!("a partition's hint has {bytes} bytes, which is over --max-hint"))
+            .help("raise that, or run the build again")),
+    }
 }
 
 /// Checks the number of keys that the new version would have.

@@ -66,7 +66,12 @@ impl Driver<'_> {
 
     fn advise(&mut self, plan: &Plan, list: &List) {
         let goals = &self.options.goals;
-        if let Some(simpler) = plan.simpler(&list.lengths, goals) {
+        if goals.reveal_bits > 0 && u64::from(plan.partitions) > list.lengths.records() {
+            self.progress.note(&format!(
+                "note: {}",
+                self.work.advice.insert("there are more partitions than keys, so --reveal-bits could be lower".into())
+            ));
+        } else if let Some(simpler) = plan.simpler(&list.lengths, goals) {
             let [theirs, own] = [simpler, *plan].map(|plan| ByteSize(plan.traffic(goals.lookups)).display().si());
             let advice = format!(
                 "--scheme simple would be cheaper: {theirs} a lookup and not {own}, with the hint shared among {} lookups",

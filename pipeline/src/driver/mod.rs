@@ -195,6 +195,7 @@ impl<'a> Driver<'a> {
 
         let (written, probes) = self.write(&draft, resume)?;
         let manifest = self.manifest(source, &draft, &written)?;
+        guards::check_hint(options, &Version::new(&manifest, None)?)?;
         for directory in &manifest.lines {
             resume.lease().workspace().put(Kind::Hint, directory.clone())?;
         }

@@ -21,6 +21,9 @@ use crate::scheme::{Engine, Extent, LaneWriter, ScanClient, ScanScheme, Scheme, 
 use crate::simple::{self, HINT_ROW_BYTES, Simple, noise};
 use crate::{Error, Layer, Layout, Seed};
 
+/// With a value any longer than about this, the second level would have too many rows.
+pub(crate) const MAX_VALUE: u32 = 1536;
+
 /// The rows and columns of the second level's table, over this many lanes of this width.
 pub fn second_shape(lanes: usize, lane_width: u32) -> (usize, usize) {
     (lane_width as usize * HINT_ROW_BYTES, lanes.next_multiple_of(GROUP_COLUMNS))

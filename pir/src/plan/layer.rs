@@ -26,6 +26,7 @@ impl Plan {
             shards: 1,
             cut: 0,
             spill_bytes,
+            fullest_spill: spill_bytes,
             partitions: 1,
             form: Form::Records,
             method: Method::Simple,
@@ -37,7 +38,15 @@ impl Plan {
                 // A seed can't move a key's columns here, so a lane that is too full stays so: leave some room.
                 let chunks = chunks(kept, lane_width) as f64 * (1.05 + 0.25 * f64::from(failures));
                 for (bands, band_lanes) in band_shapes(cut.div_ceil(lane_width) * (1 + failures)) {
-                    let plan = Self { lane_width, band_lanes, bands, cut, spill_bytes, ..all_spill };
+                    let plan = Self {
+                        lane_width,
+                        band_lanes,
+                        bands,
+                        cut,
+                        spill_bytes,
+                        fullest_spill: spill_bytes,
+                        ..all_spill
+                    };
                     let (lanes, rows) = (bands as usize * band_lanes as usize, plan.rows() as f64);
                     let hint = rows * simple::HINT_ROW_BYTES as f64 + spill_bytes as f64;
                     let cost = hint * (1.0 + NARROW_LANE_COST / f64::from(lane_width));

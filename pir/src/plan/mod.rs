@@ -124,6 +124,8 @@ pub struct Plan {
     pub cut: u32,
     /// The size of the spill in all partitions.
     pub spill_bytes: u64,
+    /// What its fullest partition is expected to have of that, at most.
+    pub fullest_spill: u64,
     /// The number of partitions.
     pub partitions: u32,
     /// What it holds for a key.
@@ -155,7 +157,19 @@ impl Plan {
         let (form, shards) =
             (method.form(), (u64::from(bands) * band_bytes).div_ceil(4 * SHARD_BYTES).min(MAX_SHARDS) as u32);
         let (lane_width, cut, shards) = (capacity, capacity, shards.clamp(1, bands));
-        Self { geometry, lane_width, band_lanes: 1, bands, shards, cut, spill_bytes: 0, partitions: 1, form, method }
+        Self {
+            geometry,
+            lane_width,
+            band_lanes: 1,
+            bands,
+            shards,
+            cut,
+            spill_bytes: 0,
+            fullest_spill: 0,
+            partitions: 1,
+            form,
+            method,
+        }
     }
 
     fn of_filters(lengths: &Lengths, goals: &Goals) -> Result<Self, PlanError> {
@@ -165,6 +179,9 @@ impl Plan {
             .length()
             .map(|longest| [Class { longest, count, bytes: count * u64::from(longest) }].into_iter().collect());
         let lengths = uniform.as_ref().unwrap_or(lengths);
+        if goals.scheme == SchemeName::Double && lengths.classes().any(|class| class.longest > double::MAX_VALUE + 30) {
+            return Err(PlanError::RecordTooLong { most: double::MAX_VALUE });
+        }
         search::cheapest(lengths, goals).ok_or_else(|| match search::smallest_hint(lengths, goals) {
             Some(plan) => PlanError::HintTooSmall { least: plan.hint_bytes() },
             None => PlanError::TooLarge,
@@ -236,13 +253,11 @@ impl Plan {
         edge(shard)..edge(shard + 1)
     }
 
-    /// In a scheme with a hint, the size of a partition's as stored, with its share of the spill.
+    /// In a scheme with a hint, the size of the largest partition's as stored, with its spill.
     pub fn hint_bytes(&self) -> u64 {
         let rows = self.second_shape().map_or(self.rows(), |(rows, _)| rows) as u64;
         let objects = if self.method == Method::Double { 1 } else { u64::from(self.shards / self.partitions) };
-        rows * simple::HINT_ROW_BYTES as u64
-            + self.spill_bytes.div_ceil(self.partitions.into())
-            + HINT_HEADER as u64 * objects
+        rows * simple::HINT_ROW_BYTES as u64 + self.fullest_spill + HINT_HEADER as u64 * objects
     }
 
     fn is_quiet_enough(&self) -> bool {

@@ -52,6 +52,9 @@ fn search(lengths: &Lengths, goals: &Goals, prices: &Prices) -> Option<Plan> {
     let is_one_lane = is_double || form != Form::Records;
     for (kept, spill_bytes) in if is_one_lane { vec![(&classes[..], 0)] } else { cuts(&classes) } {
         let (cut, spill) = (longest(kept), spill_bytes as f64 / f64::from(partitions));
+        // Bernstein's bound, or a little more, on a share of records that are no longer than the longest.
+        let odds = libm::log(f64::from(partitions)) * f64::from(longest(&classes) + spill::ENTRY_OVERHEAD as u32);
+        let fullest_spill = spill_bytes.min((spill + (4.0 * spill * odds).sqrt() + 1.5 * odds) as u64);
         for lane_width in lane_widths(kept, if is_one_lane { Shape::Frodo } else { goals.shape }) {
             let chunks = chunks(kept, lane_width) as f64;
             let weight = 1.0 + prices.narrow / f64::from(lane_width);
@@ -91,6 +94,7 @@ fn search(lengths: &Lengths, goals: &Goals, prices: &Prices) -> Option<Plan> {
                     shards: 1,
                     cut,
                     spill_bytes,
+                    fullest_spill,
                     partitions,
                     form,
                     method: if is_double { Method::Double } else { Method::Simple },

@@ -117,9 +117,11 @@ fn every_kernel_reads_a_keys_buckets_whole_in_parts_and_in_regions() {
 
 #[test]
 fn measured_noise_is_within_the_bound_and_near_it() {
-    // In the first the rounding of the answer is all the noise, and in the others the product is most of it.
+    // In the first the rounding of the answer is all the noise, and in the others the product is much of it.
     let kernel = Kernel::detect().unwrap();
-    for (numbers, least) in [([4, 2, 1, 2, 6], 0.9), ([32, 16, 1, 32, 4], 0.6), ([64, 32, 1, 128, 5], 0.6)] {
+    for (numbers, least) in
+        [([4, 2, 1, 2, 6], 0.9), ([32, 16, 1, 32, 4], 0.6), ([32, 32, 1, 64, 4], 0.6), ([64, 32, 1, 128, 5], 0.6)]
+    {
         let (built, mut squares) = (Built::new(Arity::One, numbers), Vec::new());
         for number in 0..6 {
             let (query, pending, _) = built.ask(kernel, number);
@@ -129,7 +131,7 @@ fn measured_noise_is_within_the_bound_and_near_it() {
         let (measured, bound) =
             ((squares.iter().sum::<f64>() / squares.len() as f64).sqrt(), noise::deviation(&built.scheme.shape));
         assert!((least..1.05).contains(&(measured / bound)), "{numbers:?}: {measured} of {bound}");
-        assert!(least > 0.8 || (2_500.0..12_000.0).contains(&bound), "{numbers:?}: {bound}");
+        assert!(least > 0.8 || (2_300.0..13_000.0).contains(&bound), "{numbers:?}: {bound}");
     }
 }
 

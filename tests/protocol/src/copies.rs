@@ -34,6 +34,14 @@ fn journal(lake: &Lake) -> PathBuf {
     files(files(lake.path("cache"), "").remove(0), ".copy").remove(0)
 }
 
+fn daemon_at(url: String) -> CopiesClient<tonic::transport::Channel> {
+    CopiesClient::new(tonic::transport::Endpoint::from_shared(url).unwrap().connect_lazy())
+}
+
+fn from<T>(token: &str, message: T) -> tonic::Request<T> {
+    sotto_schemas::dial::request(message, Some(&format!("Bearer {token}").parse().unwrap()), None)
+}
+
 fn cached(lake: &Lake, url: &str) -> sotto_client::Options {
     Client::options(url).cache(lake.path("cache")).refresh(Refresh::WhenGone)
 }
@@ -102,8 +110,17 @@ async fn a_copy_is_used_again_unless_its_journal_is_in_doubt() {
         assert!(!is_same_client || client.contains("key 6").await.unwrap() && client.traffic().set_up == 0);
         assert_eq!(sets_up().await, !is_same_client);
     }
+    copies(&lake)
+        .iter()
+        .for_each(|copy| std::fs::File::options().write(true).open(copy).unwrap().set_len(500).unwrap());
+    assert!(sets_up().await);
     copies(&lake).iter().for_each(|copy| std::fs::remove_file(copy).unwrap());
     assert!(sets_up().await);
+
+    let stopped = std::fs::File::open(journal(&lake)).unwrap();
+    stopped.lock().unwrap();
+    let client = cached(&lake, &url).timeout(Duration::from_secs(1)).connect().await.unwrap();
+    assert!(client.get("key 1").await.unwrap_err().to_string().contains("another process holds"));
 }
 
 #[tokio::test]
@@ -130,10 +147,7 @@ async fn a_copy_is_its_owners_alone_and_a_broken_set_up_leaves_nothing() {
     let name = |secret| {
         Some(CopyName { manifest_digest: owner.version().digest().0.to_vec().into(), secret, ..CopyName::default() })
     };
-    let daemon = CopiesClient::new(tonic::transport::Endpoint::from_shared(url).unwrap().connect_lazy());
-    fn from<T>(token: &str, message: T) -> tonic::Request<T> {
-        sotto_schemas::dial::request(message, Some(&format!("Bearer {token}").parse().unwrap()), None)
-    }
+    let daemon = daemon_at(url);
 
     for (token, secret, length, expected) in [
         ("one", secret.clone(), 16, None),
@@ -172,8 +186,13 @@ async fn copies_stay_within_their_quota_and_go_when_they_are_old() {
     assert!(ask(&url).await.is_ok() && ask(&url).await.is_ok());
     assert!(matches!(ask(&url).await, Err(Error::Refused { reason: Some(Reason::NoRoom), .. })));
 
-    let long_ago = std::time::SystemTime::now() - Duration::from_secs(8 * 86_400);
-    std::fs::File::open(&copies(&lake)[0]).unwrap().set_modified(long_ago).unwrap();
+    let age = |hours: u64| {
+        let time = std::time::SystemTime::now() - Duration::from_secs(hours * 3_600);
+        std::fs::File::open(&copies(&lake)[0]).unwrap().set_modified(time).unwrap();
+    };
+    age(2);
+    assert!(ask(&url).await.is_ok() && copies(&lake).len() == 2);
+    age(8 * 24);
     eventually(|| copies(&lake).len() == 1).await;
 
     std::fs::write(lake.path("tokens"), "one").unwrap();
@@ -209,11 +228,28 @@ async fn a_chargeable_table_counts_each_clients_hits_and_oprf_calls() {
                 .all(|(lookup, key)| (lookup.outcome == sotto_client::Outcome::Absent) == (*key == "absent"))
         );
     }
+    // A fetch that is sent again, after other requests, counts once.
+    let url = serve().await;
+    let (seen, client) = (Arc::new(Mutex::new(None)), cached(&lake, &url).token("two"));
+    let log = seen.clone();
+    let note = move |event| {
+        if let Event::Exchanged { query, .. } = event {
+            log.lock().unwrap().get_or_insert(query);
+        }
+    };
+    let client = client.on_event(note).connect().await.unwrap();
+    assert!(client.contains("key 1").await.unwrap() && !client.contains("absent").await.unwrap());
+    let secret = Bytes::from(std::fs::read(journal(&lake)).unwrap()).slice(8..40);
+    let copy =
+        Some(CopyName { manifest_digest: client.version().digest().0.to_vec().into(), secret, ..CopyName::default() });
+    let again = FetchRequest { copy, queries: seen.lock().unwrap().iter().cloned().collect() };
+    assert!(!daemon_at(url).fetch(from("two", again)).await.unwrap().get_ref().answers[0].body.is_empty());
+
     let mut counts: Vec<_> = sotto_daemon::usage(&lake.path("state"))
         .unwrap()
         .iter()
         .map(|one| (one.lookups, one.hits, one.oprf_calls))
         .collect();
     counts.sort_unstable();
-    assert_eq!(counts, [(1, 0, 1), (5, 3, 5)]);
+    assert_eq!(counts, [(3, 1, 3), (5, 3, 5)]);
 }
