@@ -90,8 +90,13 @@ class Sotto:
         return message
 
     def files(self, folder="store"):
-        root = self.folder / folder
-        return {str(path.relative_to(root)): path.stat().st_size for path in root.rglob("*") if path.is_file()}
+        """Sizes by name. A running process may remove files and folders during the walk."""
+        root, sizes = self.folder / folder, {}
+        for parent, _, names in os.walk(root):
+            for name in names:
+                with contextlib.suppress(FileNotFoundError):
+                    sizes[os.path.relpath(f"{parent}/{name}", root)] = os.stat(f"{parent}/{name}").st_size
+        return sizes
 
     def objects(self, folder="store"):
         """The names, which are digests, of a store's shards and hints."""
