@@ -4,6 +4,8 @@
 //! row by row: one cache line, and one operand of `vpdpbusd`. A panel's blocks follow each other, so a scan reads
 //! straight through memory. Rows that only fill up the last panel are zero.
 
+use crate::isa::{interleave, prefetch};
+
 /// Rows in a panel.
 pub const PANEL_ROWS: usize = 16;
 /// Columns in a group. A table's width is a multiple of this.
@@ -113,30 +115,38 @@ impl<'a> TableWriter<'a> {
             return;
         }
         for (step, source) in by_column.chunks(GROUPS_AT_ONCE * GROUP_COLUMNS * height).enumerate() {
+            // The hardware can't follow so many columns and panels, so each block asks for a line of the next step's.
+            let mut ahead = source.as_ptr_range().end;
             for panel in first_row / PANEL_ROWS..end_row.div_ceil(PANEL_ROWS) {
                 let top = first_row.max(panel * PANEL_ROWS);
                 let count = end_row.min((panel + 1) * PANEL_ROWS) - top;
                 let blocks = &mut self.blocks[panel * groups + step * GROUPS_AT_ONCE..];
-                for (block, group) in blocks.iter_mut().zip(source.chunks_exact(GROUP_COLUMNS * height)) {
-                    let rows = &mut block.as_chunks_mut().0[top % PANEL_ROWS..];
-                    let group = &group[top - first_row..];
-                    // A constant count turns the loop into a few shuffles.
-                    if count == PANEL_ROWS {
-                        interleave(&mut rows[..PANEL_ROWS], group, height);
-                    } else {
-                        interleave(&mut rows[..count], group, height);
+                let blocks = blocks.iter_mut().zip(source.chunks_exact(GROUP_COLUMNS * height));
+                if count < PANEL_ROWS {
+                    for (block, group) in blocks {
+                        let [a, b, c, d] = columns_of(&group[top - first_row..], height, count);
+                        for (index, row) in block.as_chunks_mut().0[top % PANEL_ROWS..][..count].iter_mut().enumerate()
+                        {
+                            *row = [a[index], b[index], c[index], d[index]];
+                        }
                     }
+                    continue;
+                }
+                for (block, group) in blocks {
+                    prefetch(ahead.cast());
+                    prefetch(block.as_ptr().wrapping_add(GROUPS_AT_ONCE * size_of::<Block>()).cast());
+                    ahead = ahead.wrapping_add(size_of::<Block>());
+                    let [a, b, c, d] = columns_of(&group[top - first_row..], height, PANEL_ROWS);
+                    *block =
+                        interleave([a.as_chunks().0[0], b.as_chunks().0[0], c.as_chunks().0[0], d.as_chunks().0[0]]);
                 }
             }
         }
     }
 }
 
+/// The first `count` bytes of four columns that start `height` apart.
 #[inline(always)]
-fn interleave(rows: &mut [[u8; GROUP_COLUMNS]], group: &[u8], height: usize) {
-    let count = rows.len();
-    let [a, b, c, d] = [0, 1, 2, 3].map(|column| &group[column * height..][..count]);
-    for (index, row) in rows.iter_mut().enumerate() {
-        *row = [a[index], b[index], c[index], d[index]];
-    }
+fn columns_of(group: &[u8], height: usize, count: usize) -> [&[u8]; GROUP_COLUMNS] {
+    [&group[..count], &group[height..][..count], &group[2 * height..][..count], &group[3 * height..][..count]]
 }

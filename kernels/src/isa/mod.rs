@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+pub(crate) use self::interleave::interleave;
 pub(crate) use self::tile::prefetch;
 use crate::ring::Prime;
 use crate::ring::loops::Operation;
@@ -55,6 +56,7 @@ mod avx2;
 mod avx512bw;
 #[cfg(target_arch = "x86_64")]
 mod avx512vnni;
+mod interleave;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 pub(crate) mod portable;
