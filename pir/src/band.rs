@@ -102,31 +102,38 @@ impl Band<'_> {
         mut write: impl FnMut(usize, &[u8]),
     ) -> Option<()> {
         let width = self.lane_width as usize;
-        let mut rest = vec![0; width];
+        let (mut owned, mut taken, mut pieces) = (Vec::new(), vec![0; self.geometry.columns()], Vec::new());
         let solve = |lane: PeeledLane<'_>| {
-            // Most of a lane is about to be overwritten, but narrow slots aren't worth picking out.
+            // Records are fetched in their own order, in loops whose steps don't wait for each other's cache misses.
+            let piece = |chunk: &Chunk| {
+                let record = &records[chunk.member as usize][chunk.number as usize * width..];
+                &record[..record.len().min(width)]
+            };
+            pieces.clear();
+            pieces.extend(lane.chunks.iter().map(piece));
+            owned.resize(pieces.len(), 0);
+            taken.fill(0);
+            for (index, own) in lane.order {
+                (owned[*index as usize], taken[*own as usize]) = (*own, pieces[*index as usize].len());
+            }
+            // Most of a lane is about to be overwritten, but narrow slots aren't worth picking out. A short last chunk
+            // leaves the end of its slot random.
             if width < WIDE_LANE {
                 random.fill_bytes(&mut slots);
             } else {
-                let mut taken = vec![0; self.geometry.columns()];
-                for (index, own) in lane.order {
-                    let chunk = lane.chunks[*index as usize];
-                    taken[*own as usize] =
-                        width.min(records[chunk.member as usize].len() - chunk.number as usize * width);
-                }
-                slots.chunks_mut(width).zip(taken).for_each(|(slot, taken)| random.fill_bytes(&mut slot[taken..]));
+                slots.chunks_mut(width).zip(&taken).for_each(|(slot, taken)| random.fill_bytes(&mut slot[*taken..]));
+            }
+            for (piece, own) in pieces.iter().zip(&owned) {
+                slots[*own as usize * width..][..piece.len()].copy_from_slice(piece);
             }
             for (index, own) in lane.order.iter().rev() {
-                let chunk = lane.chunks[*index as usize];
-                let record = &records[chunk.member as usize][chunk.number as usize * width..];
-                // A short last chunk leaves the end of its slot random.
-                let rest = &mut rest[..record.len().min(width)];
-                rest.copy_from_slice(&record[..rest.len()]);
-                for other in lane.columns[*index as usize].as_slice().iter().filter(|column| *column != own) {
-                    let slot = &slots[*other as usize * width..][..rest.len()];
-                    rest.iter_mut().zip(slot).for_each(|(rest, byte)| *rest = rest.wrapping_sub(*byte));
+                let slot = |column: u32| column as usize * width..column as usize * width + taken[*own as usize];
+                for other in lane.columns[*index as usize].as_slice() {
+                    // Only the key's own column overlaps its slot.
+                    if let Ok([own, other]) = slots.get_disjoint_mut([slot(*own), slot(*other)]) {
+                        subtract(own, other);
+                    }
                 }
-                slots[*own as usize * width..][..rest.len()].copy_from_slice(rest);
             }
             write(lane.number * width, &slots);
         };
@@ -163,6 +170,19 @@ impl Band<'_> {
         }
         Some(())
     }
+}
+
+/// Slots are often short, so their ends are taken in halving steps and not byte by byte.
+#[inline]
+fn subtract(from: &mut [u8], bytes: &[u8]) {
+    fn by<'a, const N: usize>((from, bytes): (&'a mut [u8], &'a [u8])) -> (&'a mut [u8], &'a [u8]) {
+        let ((from, from_rest), (bytes, rest)) = (from.as_chunks_mut::<N>(), bytes.as_chunks::<N>());
+        for (from, bytes) in from.iter_mut().zip(bytes) {
+            *from = std::array::from_fn(|index| from[index].wrapping_sub(bytes[index]));
+        }
+        (from_rest, rest)
+    }
+    by::<1>(by::<4>(by::<8>(by::<16>((from, bytes)))));
 }
 
 /// Chunk `number` out of the `count` of a member's record.

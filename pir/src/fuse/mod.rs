@@ -48,6 +48,7 @@ pub struct Columns {
 
 impl Columns {
     /// The columns, in rising order.
+    #[inline]
     pub fn as_slice(&self) -> &[u32] {
         &self.columns[..self.arity as usize]
     }
@@ -102,9 +103,9 @@ impl Geometry {
         let bits = xxhash_rust::xxh3::xxh3_128_with_seed(&key.0, u64::from(seed));
         let mut halves = [bits as u64, (bits >> 64) as u64];
         let first = draw(&mut halves[1], self.segments - self.arity as u32 + 1);
-        let column =
+        let mut column =
             |i: u32| (first + i) * self.segment_length + draw(&mut halves[i as usize / 2], self.segment_length);
-        Columns { columns: [0, 1, 2, 3].map(column), arity: self.arity }
+        Columns { columns: [column(0), column(1), column(2), column(3)], arity: self.arity }
     }
 }
 
