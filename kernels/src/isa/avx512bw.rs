@@ -6,7 +6,7 @@ use super::{Isa, Limbs, PanelSums, Routines, word_limbs};
 use crate::table::{Block, GROUP_COLUMNS};
 
 pub(super) static ROUTINES: Routines =
-    routines!("avx512bw", Avx512Bw, is_x86_feature_detected!("avx512bw"), scan: 2 x 1, batch: 2 x 4, "avx512bw");
+    routines!("avx512bw", Avx512Bw, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 2 x 4, "avx512bw");
 
 struct Avx512Bw;
 

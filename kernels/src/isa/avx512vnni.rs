@@ -8,7 +8,7 @@ use crate::table::{Block, GROUP_COLUMNS};
 
 pub(super) static ROUTINES: Routines = routines!(
     "avx512vnni", Vnni<Hardware>, is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw"),
-    scan: 2 x 1, batch: 3 x 2, "avx512vnni,avx512bw"
+    scan: 4 x 1, batch: 3 x 2, "avx512vnni,avx512bw"
 );
 
 /// The one VNNI instruction, apart so that tests can run all the rest on a CPU without it.
@@ -75,7 +75,7 @@ pub(super) mod emulated {
     use super::*;
 
     pub static ROUTINES: Routines = routines!(
-        "emulatedvnni", Vnni<Emulated>, is_x86_feature_detected!("avx512bw"), scan: 2 x 1, batch: 3 x 2, "avx512bw"
+        "emulatedvnni", Vnni<Emulated>, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 3 x 2, "avx512bw"
     );
 
     struct Emulated;

@@ -10,8 +10,11 @@
 use super::{Isa, Limbs, PanelSums, Pass};
 use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
-/// How far ahead of a scan to ask for memory, in blocks. The hardware's own prefetcher stops at each page's end.
-const PREFETCH_BLOCKS: usize = 64;
+/// How far ahead of a scan to ask for memory, in blocks. The hardware's own prefetcher stops at each page's end, so one
+/// or two panels need a page's lead. More keep it busy by themselves, and a long lead would only crowd it out.
+const fn prefetch_blocks(panels: usize) -> usize {
+    if panels <= 2 { 64 } else { 4 }
+}
 
 #[inline(always)]
 pub(super) fn split<I: Isa, const VECTORS: usize>(numbers: &[u32], width: usize, first: usize, limbs: &mut [Limbs]) {
@@ -96,7 +99,7 @@ unsafe fn tile<I: Isa, const PANELS: usize, const VECTORS: usize>(
             for p in 0..PANELS {
                 bytes[p] = I::load(panels[p].get_unchecked(group));
                 if VECTORS == 1 {
-                    prefetch(panels[p].as_ptr().wrapping_add(group + PREFETCH_BLOCKS).cast());
+                    prefetch(panels[p].as_ptr().wrapping_add(group + prefetch_blocks(PANELS)).cast());
                 }
             }
             for v in 0..VECTORS {
