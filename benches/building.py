@@ -16,7 +16,7 @@ from processes import (
     Argument,
     build,
     copy_of,
-    inside,
+    measure,
     run,
     scratch,
     serving,
@@ -120,11 +120,9 @@ def updates(keys: int) -> Iterator[Figure]:
         yield Figure(
             "Wide, 1% changed: build / full build", 100 * built["seconds"] / full, "%", at_most=15, detail=detail
         )
-        # Each scan is taken against a plain read in its own run, since two runs differ by more than a layer does.
-        after, before = (
-            one["scan_seconds"] / one["read_seconds"] * one["table_bytes"]
-            for one in (inside(store, CORES), inside(base, CORES))
-        )
+        # The two take turns many times, since two runs differ by more than a layer does.
+        scans = [one["scan_seconds"] for one in measure("lookups", CORES, *[store, base] * 4).json]
+        after, before = sum(scans[::2]), sum(scans[1::2])
         yield Figure("Wide, 1% changed: a query takes longer by", 100 * (after / before - 1), "%", at_most=6)
 
     all_keys = pq.read_table(datasets.random_table(keys, 1024), columns=["key"])["key"]

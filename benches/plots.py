@@ -26,7 +26,7 @@ def plot(name: str, title: str) -> Iterator[Axes]:
 
 def trade(points: Sequence[tuple[int, float]]) -> None:
     """The paper's text gives these points; those that it only draws are left out."""
-    published = {"WhisPIR: under both": (1.0, 1.0), "Spiral": (15.8, 2.1), "SimplePIR": (126.0, 0.125)}
+    published = {"WhisPIR, at most": (1.0, 1.0), "Spiral": (15.8, 2.1), "SimplePIR": (126.0, 0.125)}
     with plot("whispir", "One lookup in 1 GiB by a client with no state") as axes:
         axes.plot(
             [traffic / 1e6 for traffic, _ in points],

@@ -5,13 +5,17 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import datasets
 import grpc
 from figures import Figure
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from processes import CORES, MIB, SOTTO, build, copy_of, held, inside, run, scratch, serving, wide_store
+from processes import CORES, MIB, SOTTO, build, copy_of, held, inside, measure, run, scratch, serving, wide_store
+
+# The daemon and the bare scan take turns, so that both see the same noise.
+TURNS = 7
 
 
 def start_load(server: str, cache: Path, callers: int, queries: int) -> subprocess.Popen[bytes]:
@@ -31,15 +35,13 @@ def throughput(keys: int) -> Iterator[Figure]:
     bare = inside(store, CORES)
     with scratch("cache") as cache, scratch("copies") as copies:
         with serving(store, "--cache", copies, "--queue", queue) as (server, daemon):
-            lone = finish(start_load(server, cache, 1, 100))["p50_ms"]
-            detail = f"{lone:.1f} and {bare['scan_seconds'] * 1e3:.1f} ms"
-            yield Figure(
-                "Daemon: a lone query / the bare scan",
-                lone / 1e3 / bare["scan_seconds"],
-                "×",
-                at_most=1.15,
-                detail=detail,
-            )
+            turns = [
+                (finish(start_load(server, cache, 1, 15))["p50_ms"], measure("lookups", CORES, store).json[0])
+                for _ in range(TURNS)
+            ]
+            lone, scan = median(lone for lone, _ in turns), median(one["scan_seconds"] * 1e3 for _, one in turns)
+            detail = f"{lone:.1f} and {scan:.1f} ms"
+            yield Figure("Daemon: a lone query / the bare scan", lone / scan, "×", at_most=1.15, detail=detail)
             peak, kernel = (
                 finish(start_load(server, cache, 32, 1_500))["queries_per_second"],
                 32 / bare["batch_of_32_seconds"],

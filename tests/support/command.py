@@ -95,7 +95,7 @@ class Sotto:
         for parent, _, names in os.walk(root):
             for name in names:
                 with contextlib.suppress(FileNotFoundError):
-                    sizes[os.path.relpath(f"{parent}/{name}", root)] = os.stat(f"{parent}/{name}").st_size
+                    sizes[os.path.relpath(f"{parent}/{name}", root)] = Path(parent, name).stat().st_size
         return sizes
 
     def objects(self, folder="store"):
