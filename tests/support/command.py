@@ -6,6 +6,7 @@ import re
 import subprocess
 import time
 import urllib.request
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
