@@ -1,6 +1,7 @@
 """One build, one daemon and one client: sizes, speed beside the machine's limits and the peer, and memory."""
 
 from collections.abc import Iterator
+from statistics import median
 
 import datasets
 from building import share_beside_the_hint
@@ -83,11 +84,12 @@ def peer(keys: int) -> Iterator[Figure]:
     source = datasets.random_table(keys // 64, 1024)
     for threads in sorted({1, CORES}):
         theirs = run([PEER, datasets.flat(source)], RAYON_NUM_THREADS=str(threads)).json
-        with scratch("peer") as store:
-            built = build(source, store, "--threads", threads)
-            ours = inside(store, threads)
+        # The peer's build is long enough to even out the machine's noise, and ours is not.
+        with scratch("peer") as stores:
+            built = median(build(source, stores / str(n), "--threads", threads).seconds for n in range(5))
+            ours = inside(stores / "0", threads)
         for name, their_time, our_time, target in [
-            ("build", theirs["build_seconds"], built.seconds, 100),
+            ("build", theirs["build_seconds"], built, 100),
             ("answer", theirs["answer_seconds"], ours["scan_seconds"], 3),
             ("client's query", theirs["query_seconds"], ours["prepare_seconds"] + ours["aim_seconds"], 15),
         ]:

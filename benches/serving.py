@@ -5,7 +5,6 @@ import subprocess
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import datasets
@@ -14,8 +13,7 @@ from figures import Figure
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from processes import CORES, MIB, SOTTO, build, copy_of, held, inside, measure, run, scratch, serving, wide_store
 
-# The daemon and the bare scan take turns, so that both see the same noise.
-TURNS = 7
+TURNS = 15
 
 
 def start_load(server: str, cache: Path, callers: int, queries: int) -> subprocess.Popen[bytes]:
@@ -30,16 +28,22 @@ def finish(load: subprocess.Popen[bytes]) -> Any:
     return json.loads(output)
 
 
+def lone_and_bare(server: str, cache: Path, store: Path) -> tuple[float, float]:
+    """The two take turns, since the memory's speed drifts. Returns the ms of the turn with the median ratio."""
+
+    def turn() -> tuple[float, float]:
+        lone = finish(start_load(server, cache, 1, 15))["p50_ms"]
+        return lone, measure("lookups", CORES, store).json[0]["scan_seconds"] * 1e3
+
+    return sorted((turn() for _ in range(TURNS)), key=lambda times: times[0] / times[1])[TURNS // 2]
+
+
 def throughput(keys: int) -> Iterator[Figure]:
     store, queue = wide_store(keys), 64
     bare = inside(store, CORES)
     with scratch("cache") as cache, scratch("copies") as copies:
         with serving(store, "--cache", copies, "--queue", queue) as (server, daemon):
-            turns = [
-                (finish(start_load(server, cache, 1, 15))["p50_ms"], measure("lookups", CORES, store).json[0])
-                for _ in range(TURNS)
-            ]
-            lone, scan = median(lone for lone, _ in turns), median(one["scan_seconds"] * 1e3 for _, one in turns)
+            lone, scan = lone_and_bare(server, cache, store)
             detail = f"{lone:.1f} and {scan:.1f} ms"
             yield Figure("Daemon: a lone query / the bare scan", lone / scan, "×", at_most=1.15, detail=detail)
             peak, kernel = (
