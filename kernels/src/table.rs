@@ -121,27 +121,33 @@ impl<'a> TableWriter<'a> {
                 let top = first_row.max(panel * PANEL_ROWS);
                 let count = end_row.min((panel + 1) * PANEL_ROWS) - top;
                 let blocks = &mut self.blocks[panel * groups + step * GROUPS_AT_ONCE..];
-                let blocks = blocks.iter_mut().zip(source.chunks_exact(GROUP_COLUMNS * height));
-                if count < PANEL_ROWS {
-                    for (block, group) in blocks {
-                        let [a, b, c, d] = columns_of(&group[top - first_row..], height, count);
-                        for (index, row) in block.as_chunks_mut().0[top % PANEL_ROWS..][..count].iter_mut().enumerate()
-                        {
-                            *row = [a[index], b[index], c[index], d[index]];
-                        }
+                for (block, group) in blocks.iter_mut().zip(source.chunks_exact(GROUP_COLUMNS * height)) {
+                    let group = &group[top - first_row..];
+                    if count == PANEL_ROWS {
+                        prefetch(ahead.cast());
+                        prefetch(block.as_ptr().wrapping_add(GROUPS_AT_ONCE * size_of::<Block>()).cast());
+                        ahead = ahead.wrapping_add(size_of::<Block>());
+                        *block = whole_block(group, height);
+                    } else {
+                        set_rows(&mut block.as_chunks_mut().0[top % PANEL_ROWS..][..count], group, height);
                     }
-                    continue;
-                }
-                for (block, group) in blocks {
-                    prefetch(ahead.cast());
-                    prefetch(block.as_ptr().wrapping_add(GROUPS_AT_ONCE * size_of::<Block>()).cast());
-                    ahead = ahead.wrapping_add(size_of::<Block>());
-                    let [a, b, c, d] = columns_of(&group[top - first_row..], height, PANEL_ROWS);
-                    *block =
-                        interleave([a.as_chunks().0[0], b.as_chunks().0[0], c.as_chunks().0[0], d.as_chunks().0[0]]);
                 }
             }
         }
+    }
+}
+
+#[inline(always)]
+fn whole_block(group: &[u8], height: usize) -> Block {
+    let [a, b, c, d] = columns_of(group, height, PANEL_ROWS);
+    interleave([a.as_chunks().0[0], b.as_chunks().0[0], c.as_chunks().0[0], d.as_chunks().0[0]])
+}
+
+#[inline(always)]
+fn set_rows(rows: &mut [[u8; GROUP_COLUMNS]], group: &[u8], height: usize) {
+    let [a, b, c, d] = columns_of(group, height, rows.len());
+    for (index, row) in rows.iter_mut().enumerate() {
+        *row = [a[index], b[index], c[index], d[index]];
     }
 }
 

@@ -172,7 +172,7 @@ impl Band<'_> {
     }
 }
 
-/// Slots are often short, so their ends are taken in halving steps and not byte by byte.
+/// Slots are often short, so their ends are taken in smaller steps and not byte by byte.
 #[inline]
 fn subtract(from: &mut [u8], bytes: &[u8]) {
     fn by<'a, const N: usize>((from, bytes): (&'a mut [u8], &'a [u8])) -> (&'a mut [u8], &'a [u8]) {

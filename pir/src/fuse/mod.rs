@@ -105,6 +105,7 @@ impl Geometry {
         let first = draw(&mut halves[1], self.segments - self.arity as u32 + 1);
         let mut column =
             |i: u32| (first + i) * self.segment_length + draw(&mut halves[i as usize / 2], self.segment_length);
+        // An array's `map` isn't inlined here, and this runs for every key.
         Columns { columns: [column(0), column(1), column(2), column(3)], arity: self.arity }
     }
 }
