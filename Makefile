@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 DEVELOP := VIRTUAL_ENV=$(CURDIR)/$(VENV) $(BIN)/maturin develop --quiet
 WASM := wasm32-unknown-unknown
 
-.PHONY: release demo examples web web-demo test test-cross fuzz lint licences bench
+.PHONY: release demo examples web web-demo test test-released promises test-cross fuzz lint licences bench
 
 release:
 	cargo build --locked --release
@@ -33,6 +33,15 @@ test: $(VENV)/dev.installed
 	LD_LIBRARY_PATH=$$(echo $(CURDIR)/$(VENV)/lib/python*/site-packages/nvidia/cu13/lib):$$LD_LIBRARY_PATH \
 		cargo test --locked --workspace -- $$([ "$$(uname)" = Linux ] && echo --include-ignored)
 	$(BIN)/pytest
+
+# Each release against today's build, in both directions. The first run compiles the releases from the git history,
+# unless SOTTO_RELEASED names a folder of their binaries. `make test-released ONLY=same_bytes` runs the quickest tests.
+test-released: $(VENV)/dev.installed
+	$(BIN)/pytest tests/released -k "$(ONLY)"
+
+# Writes new flags, JSON members, metrics and the like into tests/boundary/promises. It never drops a line.
+promises: $(VENV)/dev.installed
+	SOTTO_ADD_PROMISES=1 $(BIN)/pytest tests/boundary/test_promises.py
 
 # NEON under qemu. Needs qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
 test-cross:
