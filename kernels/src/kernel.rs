@@ -1,12 +1,19 @@
 //! Choosing the instructions, once, at run time.
 
 use std::fmt;
+use std::ops::Range;
 
+use crate::factor::Factor;
 use crate::isa::{self, Routines};
+use crate::multiply;
+use crate::product::Product;
+use crate::ring::loops::Operation;
+use crate::ring::{LANES, Prime, Residues, Tile};
+use crate::table::Table;
 
 /// A set of instructions that this CPU has. There is no way to make one that it lacks.
 #[derive(Clone, Copy)]
-pub struct Kernel(pub(crate) &'static Routines);
+pub struct Kernel(&'static Routines);
 
 /// The kernel asked for is unknown, or this CPU lacks it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -44,6 +51,50 @@ impl Kernel {
     /// The name that [`Kernel::named`] takes.
     pub fn name(self) -> &'static str {
         self.0.name
+    }
+
+    /// Multiplies each table's `columns` by the same rows of `right`, on the caller's thread pool. Products over
+    /// disjoint ranges of columns add up, modulo 2^32, to the whole one.
+    ///
+    /// # Panics
+    /// If the ends of `columns` are not multiples of [`crate::GROUP_COLUMNS`] inside every table.
+    pub fn multiply(self, tables: &[Table<'_>], columns: Range<usize>, right: &dyn Factor) -> Product {
+        multiply::multiply(self.0, tables, columns, right)
+    }
+
+    /// Adds to each of `sums` the dot product of the next row of `rows` with `secret`, modulo 2^32.
+    pub fn add_dots_u32(self, rows: &[u32], secret: &[i16], sums: &mut [u32]) {
+        self.0.add_dots_u32(rows, secret, sums);
+    }
+
+    /// As [`Kernel::add_dots_u32`], for rows of little-endian 16-bit numbers, modulo 2^16.
+    pub fn add_dots_u16(self, rows: &[[u8; 2]], secret: &[i16], sums: &mut [u16]) {
+        self.0.add_dots_u16(rows, secret, sums);
+    }
+
+    /// From coefficients to values, on which products are taken one by one.
+    pub fn to_values(self, prime: &Prime, residues: &mut Residues) {
+        self.0.ring(prime, Operation::Forward(residues));
+    }
+
+    /// From values back to coefficients.
+    pub fn to_coefficients(self, prime: &Prime, residues: &mut Residues) {
+        self.0.ring(prime, Operation::Inverse(residues));
+    }
+
+    /// Adds `left × right` to `sum`, residue by residue.
+    pub fn add_product(self, prime: &Prime, sum: &mut Residues, left: &Residues, right: &Residues) {
+        self.0.ring(prime, Operation::AddProduct(sum, left, right));
+    }
+
+    /// Sets `own` to `own × factors[0] + other × factors[1]`.
+    pub fn mix(self, prime: &Prime, own: &mut Residues, other: &Residues, factors: [u32; 2]) {
+        self.0.ring(prime, Operation::Mix(own, other, factors));
+    }
+
+    /// For each row of `matrix`, which is as long as `vector`, their inner product in each lane.
+    pub fn tile_products(self, prime: &Prime, matrix: &[Tile], vector: &[Tile], products: &mut [[u32; LANES]]) {
+        self.0.ring(prime, Operation::TileProducts(matrix, vector, products));
     }
 }
 

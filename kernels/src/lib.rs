@@ -4,6 +4,8 @@
 //! computes, [`Table`] how the bytes are stored, and [`Kernel`] picks the instructions at run time.
 //! [`ring`] has the polynomial arithmetic of the scheme that needs no hint.
 //!
+//! This crate is internal to Sotto, and may change in any release.
+//!
 //! ```
 //! use sotto_kernels::{Kernel, Table, TableWriter, Vectors};
 //!
@@ -15,24 +17,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod audit;
+mod factor;
 #[cfg(feature = "cuda")]
 pub mod gpu;
 mod isa;
 mod kernel;
+mod multiply;
 pub mod parallel;
+mod prefetch;
 mod product;
+mod product_check;
 pub mod reference;
 pub mod ring;
 mod table;
-pub mod ternary;
+mod ternary;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 pub mod wasm_stream;
 
-pub use audit::Audit;
+pub use factor::{Factor, Vectors};
 pub use kernel::{Kernel, KernelError};
-pub use product::{Factor, Product, Vectors};
-pub use table::{GROUP_COLUMNS, PANEL_ROWS, ShapeError, Table, TableWriter};
+pub use product::Product;
+pub use product_check::ProductCheck;
+pub use product_check::ProductCheck as Audit; // TRANSITIONAL
+pub use table::writer::TableWriter;
+pub use table::{GROUP_COLUMNS, PANEL_ROWS, ShapeError, Table};
 
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! Work split over the caller's rayon pool, or done in turn without the `threads` feature.
 
 /// The number of threads that [`for_each`] would use.
-pub fn threads() -> usize {
+pub(crate) fn threads() -> usize {
     #[cfg(feature = "threads")]
     return rayon::current_num_threads();
     #[cfg(not(feature = "threads"))]

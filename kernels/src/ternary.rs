@@ -2,20 +2,6 @@
 //!
 //! They multiply by every entry of the secret, zero or not, so their time doesn't depend on it.
 
-use crate::Kernel;
-
-impl Kernel {
-    /// Adds to each of `sums` the dot product of the next row of `rows` with `secret`, modulo 2^32.
-    pub fn add_dots_u32(self, rows: &[u32], secret: &[i16], sums: &mut [u32]) {
-        self.0.add_dots_u32(rows, secret, sums);
-    }
-
-    /// As [`Kernel::add_dots_u32`], for rows of little-endian 16-bit numbers, modulo 2^16.
-    pub fn add_dots_u16(self, rows: &[[u8; 2]], secret: &[i16], sums: &mut [u16]) {
-        self.0.add_dots_u16(rows, secret, sums);
-    }
-}
-
 // The compiler vectorises these loops once for each instruction set that they are inlined into.
 
 #[inline(always)]

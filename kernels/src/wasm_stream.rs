@@ -6,7 +6,7 @@
 use std::arch::wasm32::*;
 
 /// Numbers in one step.
-pub const STEP: usize = 64;
+const STEP: usize = 64;
 
 #[inline(always)]
 fn quarter_round(x: &mut [v128; 16], a: usize, b: usize, c: usize, d: usize) {

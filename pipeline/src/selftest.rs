@@ -4,7 +4,7 @@ use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use sotto_kernels::gpu::{Gpu, Rendezvous};
-use sotto_kernels::{Audit, Factor, Kernel, Table, TableWriter, Vectors, reference};
+use sotto_kernels::{Factor, Kernel, ProductCheck, Table, TableWriter, Vectors, reference};
 use sotto_pir::Seed;
 use sotto_pir::simple::{DIMENSION, PublicMatrix};
 
@@ -84,7 +84,7 @@ pub fn cuda(say: &dyn Fn(&str)) -> Result<(), Error> {
         (wrapping()?, Sample::random((333, 140_004)), Sample::random(WIDE));
     let small_hint = kernel.multiply(&[small.table()?], 0..small.columns, &matrix).into_rows();
     let mut stream = blake3::Hasher::new_keyed(&Seed::random()?.0).finalize_xof();
-    let audit = Audit::new(kernel, DIMENSION, |bytes| stream.fill(bytes));
+    let audit = ProductCheck::new(kernel, DIMENSION, |bytes| stream.fill(bytes));
     let (table, all) = (wide.table()?, 0..wide.columns);
     let (witness, audit_seconds) = timed(|| audit.witness(&[table], all.clone(), &matrix).into_rows());
     let query = |number: usize| {

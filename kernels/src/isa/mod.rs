@@ -4,8 +4,6 @@
 
 use std::ops::Range;
 
-pub(crate) use self::interleave::interleave;
-pub(crate) use self::tile::prefetch;
 use crate::ring::Prime;
 use crate::ring::loops::Operation;
 use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
@@ -56,7 +54,6 @@ mod avx2;
 mod avx512bw;
 #[cfg(target_arch = "x86_64")]
 mod avx512vnni;
-mod interleave;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 pub(crate) mod portable;

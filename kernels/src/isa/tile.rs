@@ -8,6 +8,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use super::{Isa, Limbs, PanelSums, Pass};
+use crate::prefetch::prefetch;
 use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
 /// How far ahead of a scan to ask for memory, in blocks. The hardware's own prefetcher stops at each page's end, so one
@@ -120,14 +121,5 @@ unsafe fn tile<I: Isa, const PANELS: usize, const VECTORS: usize>(
                 *sum = sum.wrapping_add(*total);
             }
         }
-    }
-}
-
-#[inline(always)]
-pub(crate) fn prefetch(_address: *const i8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 CPU has it.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
     }
 }

@@ -6,7 +6,7 @@
 #![allow(clippy::needless_range_loop)]
 
 use super::{DEGREE, LANES, Prime, Residues, Tile, power};
-use crate::isa::prefetch;
+use crate::prefetch::prefetch;
 
 const HALF: usize = DEGREE / 2;
 /// Butterflies in one run of the innermost loop.

@@ -4,11 +4,8 @@
 //! vector operation, and 2,048 products add up in 64 bits before one reduction. The NTT crates work on 64-bit words.
 
 pub(crate) mod loops;
-#[cfg(test)]
-mod tests;
 
-use self::loops::{Factors, Operation};
-use crate::Kernel;
+use self::loops::Factors;
 
 /// The number of a polynomial's coefficients.
 pub const DEGREE: usize = 4096;
@@ -66,33 +63,5 @@ impl Prime {
     /// The prime itself.
     pub fn value(&self) -> u32 {
         self.value
-    }
-}
-
-/// None of these branches on, or indexes by, a residue. Residues that aren't under the prime give wrong results.
-impl Kernel {
-    /// From coefficients to values, on which products are taken one by one.
-    pub fn to_values(self, prime: &Prime, residues: &mut Residues) {
-        self.0.ring(prime, Operation::Forward(residues));
-    }
-
-    /// From values back to coefficients.
-    pub fn to_coefficients(self, prime: &Prime, residues: &mut Residues) {
-        self.0.ring(prime, Operation::Inverse(residues));
-    }
-
-    /// Adds `left × right` to `sum`, residue by residue.
-    pub fn add_product(self, prime: &Prime, sum: &mut Residues, left: &Residues, right: &Residues) {
-        self.0.ring(prime, Operation::AddProduct(sum, left, right));
-    }
-
-    /// Sets `own` to `own × factors[0] + other × factors[1]`.
-    pub fn mix(self, prime: &Prime, own: &mut Residues, other: &Residues, factors: [u32; 2]) {
-        self.0.ring(prime, Operation::Mix(own, other, factors));
-    }
-
-    /// For each row of `matrix`, which is as long as `vector`, their inner product in each lane.
-    pub fn tile_products(self, prime: &Prime, matrix: &[Tile], vector: &[Tile], products: &mut [[u32; LANES]]) {
-        self.0.ring(prime, Operation::TileProducts(matrix, vector, products));
     }
 }

@@ -1,4 +1,5 @@
-use super::*;
+use crate::kernel::Kernel;
+use crate::ring::*;
 
 const P: u32 = 94_904_321;
 const WIDE: u64 = P as u64;

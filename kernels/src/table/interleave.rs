@@ -1,11 +1,13 @@
 //! From four columns of a panel to their block.
 
-use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
+#![allow(unsafe_code)]
+
+use super::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
 /// Written out, since the compiler would move each byte by itself.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-pub(crate) fn interleave(columns: [[u8; PANEL_ROWS]; GROUP_COLUMNS]) -> Block {
+pub(super) fn interleave(columns: [[u8; PANEL_ROWS]; GROUP_COLUMNS]) -> Block {
     use std::arch::x86_64::*;
     use std::mem::transmute;
     // SAFETY: every x86-64 CPU has SSE2, and any 16 bytes are a valid register and the reverse.
@@ -21,6 +23,6 @@ pub(crate) fn interleave(columns: [[u8; PANEL_ROWS]; GROUP_COLUMNS]) -> Block {
 
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
-pub(crate) fn interleave(columns: [[u8; PANEL_ROWS]; GROUP_COLUMNS]) -> Block {
+pub(super) fn interleave(columns: [[u8; PANEL_ROWS]; GROUP_COLUMNS]) -> Block {
     std::array::from_fn(|index| columns[index % GROUP_COLUMNS][index / GROUP_COLUMNS])
 }

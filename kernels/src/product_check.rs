@@ -6,19 +6,23 @@
 
 use std::ops::Range;
 
-use crate::{Factor, Kernel, Product, Table, Vectors, parallel};
+use crate::factor::{Factor, Vectors};
+use crate::kernel::Kernel;
+use crate::parallel;
+use crate::product::Product;
+use crate::table::Table;
 
 const VECTORS: usize = 8;
 /// Rows of the right-hand matrix in one thread's piece of work.
 const TASK_ROWS: usize = 64;
 
 /// The random vectors of one test.
-pub struct Audit {
+pub struct ProductCheck {
     kernel: Kernel,
     vectors: Vec<Vec<i16>>,
 }
 
-impl Audit {
+impl ProductCheck {
     /// A test for products of this width. `fill` gives random bytes that the product doesn't depend on.
     pub fn new(kernel: Kernel, width: usize, mut fill: impl FnMut(&mut [u8])) -> Self {
         let vector = |index| {
@@ -29,7 +33,7 @@ impl Audit {
         Self { kernel, vectors: (0..VECTORS).map(vector).collect() }
     }
 
-    /// What [`Audit::accepts`] needs for each table, computed on the CPU. Those of ranges of columns add up.
+    /// What [`ProductCheck::accepts`] needs for each table, computed on the CPU. Those of ranges of columns add up.
     pub fn witness(&self, tables: &[Table<'_>], columns: Range<usize>, right: &dyn Factor) -> Product {
         let mut folded = vec![[0; VECTORS]; columns.end];
         parallel::for_each(folded[columns.clone()].chunks_mut(TASK_ROWS).enumerate(), |(task, folded)| {

@@ -1,9 +1,11 @@
 //! Every kernel that this CPU has, bit for bit against the plain loop.
 
+mod ring;
+
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, RngSeed, TestRng};
 
-use crate::{Audit, Kernel, Table, TableWriter, Vectors, reference};
+use crate::{Kernel, ProductCheck, Table, TableWriter, Vectors, reference};
 
 pub struct Case {
     pub rows: usize,
@@ -131,7 +133,7 @@ fn an_audit_passes_the_product_and_catches_any_flipped_bit() {
     let (bytes, vectors, sums) = (case.stored(5), case.vectors(), case.expected());
     let table = Table::new(&bytes, 5, 200).unwrap();
     let mut rng = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
-    let audit = Audit::new(kernel, 24, |bytes| rng.fill_bytes(bytes));
+    let audit = ProductCheck::new(kernel, 24, |bytes| rng.fill_bytes(bytes));
     let [left, right] =
         [0..68, 68..200].map(|columns| audit.witness(&[table], columns, &Vectors(&vectors)).into_rows());
     let witness: Vec<u32> = left.iter().zip(&right).map(|(a, b)| a.wrapping_add(*b)).collect();

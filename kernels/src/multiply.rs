@@ -1,0 +1,77 @@
+//! Cutting a product into pieces that fit the caches, and sharing them among threads.
+
+use std::ops::Range;
+
+use crate::factor::Factor;
+use crate::isa::{Limbs, PanelSums, Pass, Routines, Tile};
+use crate::parallel;
+use crate::product::Product;
+use crate::table::{Block, GROUP_COLUMNS, Table};
+
+/// The most numbers of the right-hand matrix that a pass holds: 256 KiB, which stays in any second-level cache.
+const PASS_NUMBERS: usize = 1 << 16;
+/// The most vectors in a pass. A multiple of every tile's width.
+const PASS_VECTORS: usize = 80;
+/// The most panels in one thread's piece of work. A multiple of every tile's height.
+const TASK_PANELS: usize = 48;
+
+pub(crate) fn multiply(
+    routines: &Routines,
+    tables: &[Table<'_>],
+    columns: Range<usize>,
+    right: &dyn Factor,
+) -> Product {
+    assert!(columns.start.is_multiple_of(GROUP_COLUMNS) && columns.end.is_multiple_of(GROUP_COLUMNS));
+    assert!(tables.iter().all(|table| columns.end <= table.columns()));
+    let width = right.width();
+    let panels: Vec<&[Block]> = tables.iter().flat_map(Table::panels).collect();
+    let mut product = Product::zeroed(tables.iter().map(Table::rows), width);
+    if !product.sums.is_empty() {
+        let tile = if width == 1 { &routines.scan } else { &routines.batch };
+        accumulate(tile, &panels, columns, right, &mut product.sums);
+        if width > 1 {
+            parallel::for_each(product.sums.chunks_mut(width), order_by_row);
+        }
+    }
+    product
+}
+
+fn accumulate(tile: &Tile, panels: &[&[Block]], columns: Range<usize>, right: &dyn Factor, sums: &mut [PanelSums]) {
+    let width = right.width();
+    let depth = (PASS_NUMBERS / width.min(PASS_VECTORS)).next_multiple_of(256).min(columns.len().max(1));
+    // Several tasks a thread, so that a slow thread doesn't hold up the rest.
+    let task_panels = panels.len().div_ceil(4 * parallel::threads()).next_multiple_of(tile.panels).min(TASK_PANELS);
+    let mut numbers = vec![0; depth * width];
+    let mut limbs = vec![Limbs::default(); depth / GROUP_COLUMNS * width];
+
+    for first in columns.clone().step_by(depth) {
+        let groups = first / GROUP_COLUMNS..columns.end.min(first + depth) / GROUP_COLUMNS;
+        let numbers = &mut numbers[..groups.len() * GROUP_COLUMNS * width];
+        let limbs = &mut limbs[..groups.len() * width];
+        let pass_limbs = groups.len() * PASS_VECTORS;
+
+        let rows_a_task = PASS_NUMBERS.div_ceil(width);
+        parallel::for_each(numbers.chunks_mut(rows_a_task * width).enumerate(), |(task, rows)| {
+            right.fill(first + task * rows_a_task, rows);
+        });
+        parallel::for_each(limbs.chunks_mut(pass_limbs).enumerate(), |(pass, limbs)| {
+            tile.split(numbers, width, pass * PASS_VECTORS, limbs);
+        });
+        parallel::for_each(panels.chunks(task_panels).zip(sums.chunks_mut(task_panels * width)), |(panels, sums)| {
+            for (pass, limbs) in limbs.chunks(pass_limbs).enumerate() {
+                let sums = &mut sums[pass * PASS_VECTORS..];
+                tile.multiply(Pass { panels, groups: groups.clone(), limbs, sums, width });
+            }
+        });
+    }
+}
+
+/// Turns one panel's sums from vector by vector to row by row.
+fn order_by_row(panel: &mut [PanelSums]) {
+    let by_vector = panel.to_vec();
+    for (row, sums) in panel.as_flattened_mut().chunks_exact_mut(by_vector.len()).enumerate() {
+        for (sum, vector) in sums.iter_mut().zip(&by_vector) {
+            *sum = vector[row];
+        }
+    }
+}
