@@ -5,9 +5,12 @@
 pub trait Factor: Sync {
     /// The number of vectors.
     fn width(&self) -> usize;
+
     /// Fills `rows` with whole rows, starting at row `first`.
     fn fill(&self, first: usize, rows: &mut [u32]);
-    /// The key, if the matrix is ChaCha12's stream (64-bit counter, zero nonce) row after row. A GPU then makes it itself.
+
+    /// The key, if the matrix is ChaCha12's stream (64-bit counter, zero nonce) row after row. A GPU then expands the
+    /// matrix itself.
     fn chacha12_key(&self) -> Option<[u8; 32]> {
         None
     }
@@ -23,7 +26,8 @@ impl Factor for Vectors<'_> {
 
     fn fill(&self, first: usize, rows: &mut [u32]) {
         if let [vector] = self.0 {
-            return rows.copy_from_slice(&vector[first..][..rows.len()]);
+            rows.copy_from_slice(&vector[first..][..rows.len()]);
+            return;
         }
         for (index, vector) in self.0.iter().enumerate() {
             for (row, number) in rows.chunks_exact_mut(self.0.len()).zip(&vector[first..]) {

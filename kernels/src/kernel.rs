@@ -1,4 +1,4 @@
-//! Choosing the instructions, once, at run time.
+//! Choosing the instructions, once, at run time, and all the arithmetic that is done with them.
 
 use std::fmt;
 use std::ops::Range;
@@ -12,6 +12,9 @@ use crate::ring::{LANES, Prime, Residues, Tile};
 use crate::table::Table;
 
 /// A set of instructions that this CPU has. There is no way to make one that it lacks.
+///
+/// None of the methods on a ring's [`Residues`] branches on, or indexes by, a residue. Residues that aren't under the
+/// prime give wrong results.
 #[derive(Clone, Copy)]
 pub struct Kernel(&'static Routines);
 
@@ -19,7 +22,9 @@ pub struct Kernel(&'static Routines);
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("no kernel {name:?} runs on this CPU\n  help: unset SOTTO_KERNEL, or set it to one of: {available}")]
 pub struct KernelError {
+    /// The name as it was given.
     name: String,
+    /// The names of the kernels that this CPU has, with commas between them.
     available: String,
 }
 
@@ -38,10 +43,11 @@ impl Kernel {
     }
 
     /// The kernel of this name: `avx512vnni`, `avx512bw`, `avx2`, `neon` or `portable`. Case, dashes and underscores
-    /// don't matter, and `avx512` is the better of the two.
+    /// don't matter, and `avx512` is the faster AVX-512 kernel that this CPU has.
     pub fn named(name: &str) -> Result<Self, KernelError> {
         let wanted = name.to_ascii_lowercase().replace(['-', '_'], "");
-        let fits = |kernel: &Self| kernel.name() == wanted || wanted == "avx512" && kernel.name().starts_with(&wanted);
+        let is_family = wanted == "avx512";
+        let fits = |kernel: &Self| kernel.name() == wanted || (is_family && kernel.name().starts_with(&wanted));
         Self::available().find(fits).ok_or_else(|| KernelError {
             name: name.to_owned(),
             available: Self::available().map(Self::name).collect::<Vec<_>>().join(", "),
@@ -62,39 +68,43 @@ impl Kernel {
         multiply::multiply(self.0, tables, columns, right)
     }
 
-    /// Adds to each of `sums` the dot product of the next row of `rows` with `secret`, modulo 2^32.
+    /// Adds to each of `sums` the dot product of the next row of `rows` with `secret`, modulo 2^32. Its time
+    /// doesn't depend on the secret.
     pub fn add_dots_u32(self, rows: &[u32], secret: &[i16], sums: &mut [u32]) {
         self.0.add_dots_u32(rows, secret, sums);
     }
 
-    /// As [`Kernel::add_dots_u32`], for rows of little-endian 16-bit numbers, modulo 2^16.
+    /// Adds to each of `sums` the dot product of the next row of `rows` with `secret`, modulo 2^16. The rows hold
+    /// little-endian 16-bit numbers. Its time doesn't depend on the secret.
     pub fn add_dots_u16(self, rows: &[[u8; 2]], secret: &[i16], sums: &mut [u16]) {
         self.0.add_dots_u16(rows, secret, sums);
     }
 
-    /// From coefficients to values, on which products are taken one by one.
+    /// Turns a polynomial's coefficients into its values, on which products are taken one by one. This is the
+    /// number-theoretic transform (NTT).
     pub fn to_values(self, prime: &Prime, residues: &mut Residues) {
         self.0.ring(prime, Operation::Forward(residues));
     }
 
-    /// From values back to coefficients.
+    /// Turns a polynomial's values into its coefficients: the inverse number-theoretic transform.
     pub fn to_coefficients(self, prime: &Prime, residues: &mut Residues) {
         self.0.ring(prime, Operation::Inverse(residues));
     }
 
     /// Adds `left × right` to `sum`, residue by residue.
     pub fn add_product(self, prime: &Prime, sum: &mut Residues, left: &Residues, right: &Residues) {
-        self.0.ring(prime, Operation::AddProduct(sum, left, right));
+        self.0.ring(prime, Operation::AddProduct { sum, left, right });
     }
 
     /// Sets `own` to `own × factors[0] + other × factors[1]`.
     pub fn mix(self, prime: &Prime, own: &mut Residues, other: &Residues, factors: [u32; 2]) {
-        self.0.ring(prime, Operation::Mix(own, other, factors));
+        self.0.ring(prime, Operation::Mix { own, other, factors });
     }
 
-    /// For each row of `matrix`, which is as long as `vector`, their inner product in each lane.
+    /// Sets each of `products` to the inner product of `vector` and the next row of `matrix`, which is as long. Each
+    /// position in a tile has an inner product of its own.
     pub fn tile_products(self, prime: &Prime, matrix: &[Tile], vector: &[Tile], products: &mut [[u32; LANES]]) {
-        self.0.ring(prime, Operation::TileProducts(matrix, vector, products));
+        self.0.ring(prime, Operation::TileProducts { matrix, vector, products });
     }
 }
 

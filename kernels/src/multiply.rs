@@ -1,4 +1,7 @@
-//! Cutting a product into pieces that fit the caches, and sharing them among threads.
+//! Cutting a product into passes that fit the caches, and sharing them among threads.
+//!
+//! The columns go in ranges, and the vectors in passes whose limbs for one range stay in cache. A task takes some
+//! panels through every pass of a range.
 
 use std::ops::Range;
 
@@ -12,9 +15,14 @@ use crate::table::{Block, GROUP_COLUMNS, Table};
 const PASS_NUMBERS: usize = 1 << 16;
 /// The most vectors in a pass. A multiple of every tile's width.
 const PASS_VECTORS: usize = 80;
-/// The most panels in one thread's piece of work. A multiple of every tile's height.
+/// The most panels in one thread's task. A multiple of every tile's height.
 const TASK_PANELS: usize = 48;
+/// Each thread gets several tasks, so that a slow thread doesn't hold up the rest.
+const TASKS_PER_THREAD: usize = 4;
+/// Every range of columns but the last is a multiple of this, and so of whole groups.
+const DEPTH_STEP: usize = 256;
 
+/// Multiplies each table's `columns` by the same rows of `right`, with one instruction set's routines.
 pub(crate) fn multiply(
     routines: &Routines,
     tables: &[Table<'_>],
@@ -36,11 +44,13 @@ pub(crate) fn multiply(
     product
 }
 
+/// Adds the product of the panels' `columns` and `right` to `sums`, where each panel has one entry for each vector.
 fn accumulate(tile: &Tile, panels: &[&[Block]], columns: Range<usize>, right: &dyn Factor, sums: &mut [PanelSums]) {
     let width = right.width();
-    let depth = (PASS_NUMBERS / width.min(PASS_VECTORS)).next_multiple_of(256).min(columns.len().max(1));
-    // Several tasks a thread, so that a slow thread doesn't hold up the rest.
-    let task_panels = panels.len().div_ceil(4 * parallel::threads()).next_multiple_of(tile.panels).min(TASK_PANELS);
+    // The number of columns in a range.
+    let depth = (PASS_NUMBERS / width.min(PASS_VECTORS)).next_multiple_of(DEPTH_STEP).min(columns.len().max(1));
+    let tasks = TASKS_PER_THREAD * parallel::threads();
+    let task_panels = panels.len().div_ceil(tasks).next_multiple_of(tile.panels).min(TASK_PANELS);
     let mut numbers = vec![0; depth * width];
     let mut limbs = vec![Limbs::default(); depth / GROUP_COLUMNS * width];
 
@@ -50,13 +60,16 @@ fn accumulate(tile: &Tile, panels: &[&[Block]], columns: Range<usize>, right: &d
         let limbs = &mut limbs[..groups.len() * width];
         let pass_limbs = groups.len() * PASS_VECTORS;
 
-        let rows_a_task = PASS_NUMBERS.div_ceil(width);
-        parallel::for_each(numbers.chunks_mut(rows_a_task * width).enumerate(), |(task, rows)| {
-            right.fill(first + task * rows_a_task, rows);
+        // Fetch the range's rows of the right-hand matrix.
+        let task_rows = PASS_NUMBERS.div_ceil(width);
+        parallel::for_each(numbers.chunks_mut(task_rows * width).enumerate(), |(task, rows)| {
+            right.fill(first + task * task_rows, rows);
         });
+        // Split them into limbs, pass by pass.
         parallel::for_each(limbs.chunks_mut(pass_limbs).enumerate(), |(pass, limbs)| {
             tile.split(numbers, width, pass * PASS_VECTORS, limbs);
         });
+        // Multiply every panel by the limbs of every pass.
         parallel::for_each(panels.chunks(task_panels).zip(sums.chunks_mut(task_panels * width)), |(panels, sums)| {
             for (pass, limbs) in limbs.chunks(pass_limbs).enumerate() {
                 let sums = &mut sums[pass * PASS_VECTORS..];

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+/// Asks for the cache line at an address, which need not be valid. It does nothing except on x86-64.
 #[inline(always)]
 pub(crate) fn prefetch(_address: *const i8) {
     #[cfg(target_arch = "x86_64")]

@@ -9,11 +9,12 @@ use crate::table::PANEL_ROWS;
 pub struct Product {
     /// Row by row, with each table filled up to whole panels.
     pub(crate) sums: Vec<PanelSums>,
+    /// Where each table's numbers lie in the flattened `sums`, without the rows that fill up its last panel.
     tables: Vec<Range<usize>>,
-    width: usize,
 }
 
 impl Product {
+    /// A product of all zeros, for tables with these numbers of rows and `width` vectors.
     pub(crate) fn zeroed(table_rows: impl Iterator<Item = usize>, width: usize) -> Self {
         let mut end = 0;
         let place = |rows: usize| {
@@ -22,12 +23,13 @@ impl Product {
             start..start + rows * width
         };
         let tables = table_rows.map(place).collect();
-        Self { sums: vec![[0; PANEL_ROWS]; end / PANEL_ROWS], tables, width }
+        Self { sums: vec![[0; PANEL_ROWS]; end / PANEL_ROWS], tables }
     }
 
-    /// For each row of each table in turn, a number per vector.
+    /// All the sums, without padding: for each row of each table in turn, a number per vector.
     pub fn into_rows(self) -> Vec<u32> {
-        let (mut sums, mut end) = (self.sums.into_flattened(), 0);
+        let mut sums = self.sums.into_flattened();
+        let mut end = 0;
         for table in self.tables {
             sums.copy_within(table.clone(), end);
             end += table.len();

@@ -5,9 +5,11 @@ use std::arch::x86_64::*;
 use super::{Isa, Limbs, PanelSums, Routines, word_limbs};
 use crate::table::{Block, GROUP_COLUMNS};
 
+/// The entry points of the `avx2` kernel.
 pub(super) static ROUTINES: Routines =
     routines!("avx2", Avx2, is_x86_feature_detected!("avx2"), scan: 2 x 1, batch: 1 x 2, "avx2");
 
+/// The arithmetic of a block with AVX2.
 struct Avx2;
 
 impl Isa for Avx2 {
@@ -32,7 +34,8 @@ impl Isa for Avx2 {
         // SAFETY: the caller has AVX2, and both loads are inside the block.
         unsafe {
             let top = _mm256_loadu_si256(block.as_ptr().cast());
-            let bottom = _mm256_loadu_si256(block.as_ptr().add(32).cast());
+            let bottom = _mm256_loadu_si256(block.as_ptr().add(size_of::<__m256i>()).cast());
+            // Multiplying each pair of bytes by 1 and 0 extends the sign of the even one.
             let pick_even = _mm256_set1_epi16(1);
             [
                 [_mm256_maddubs_epi16(pick_even, top), _mm256_maddubs_epi16(pick_even, bottom)],
@@ -43,6 +46,7 @@ impl Isa for Avx2 {
 
     #[inline(always)]
     unsafe fn multiply_add(mut sums: Self::Sums, bytes: Self::Bytes, limbs: &Limbs) -> Self::Sums {
+        // The words are the low limbs of the even and of the odd columns, and then their high limbs.
         for word in 0..4 {
             for half in 0..2 {
                 // SAFETY: the caller has AVX2.

@@ -5,9 +5,11 @@ use std::arch::x86_64::*;
 use super::{Isa, Limbs, PanelSums, Routines, word_limbs};
 use crate::table::{Block, GROUP_COLUMNS};
 
+/// The entry points of the `avx512bw` kernel.
 pub(super) static ROUTINES: Routines =
     routines!("avx512bw", Avx512Bw, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 2 x 4, "avx512bw");
 
+/// The arithmetic of a block with AVX-512 BW.
 struct Avx512Bw;
 
 impl Isa for Avx512Bw {
@@ -32,12 +34,16 @@ impl Isa for Avx512Bw {
         // SAFETY: the caller has AVX-512 BW, and the load is exactly the block.
         unsafe {
             let bytes = _mm512_loadu_si512(block.as_ptr().cast());
-            [_mm512_maddubs_epi16(_mm512_set1_epi16(1), bytes), _mm512_srai_epi16::<8>(bytes)]
+            // Multiplying each pair of bytes by 1 and 0 extends the sign of the even one.
+            let even = _mm512_maddubs_epi16(_mm512_set1_epi16(1), bytes);
+            let odd = _mm512_srai_epi16::<8>(bytes);
+            [even, odd]
         }
     }
 
     #[inline(always)]
     unsafe fn multiply_add(mut sums: Self::Sums, bytes: Self::Bytes, limbs: &Limbs) -> Self::Sums {
+        // The words are the low limbs of the even and of the odd columns, and then their high limbs.
         for word in 0..4 {
             // SAFETY: the caller has AVX-512 BW.
             unsafe {

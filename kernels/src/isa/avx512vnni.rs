@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use super::{Isa, Limbs, PanelSums, Routines, byte_limbs};
 use crate::table::{Block, GROUP_COLUMNS};
 
+/// The entry points of the `avx512vnni` kernel.
 pub(super) static ROUTINES: Routines = routines!(
     "avx512vnni", Vnni<Hardware>, is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw"),
     scan: 4 x 1, batch: 3 x 2, "avx512vnni,avx512bw"
@@ -14,9 +15,13 @@ pub(super) static ROUTINES: Routines = routines!(
 /// The one VNNI instruction, apart so that tests can run all the rest on a CPU without it.
 trait DotProduct {
     /// Adds to each 32-bit sum four products of an unsigned and a signed byte. It wraps.
+    ///
+    /// # Safety
+    /// The CPU must have the features of the instructions that the implementation uses.
     unsafe fn add(sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i;
 }
 
+/// The dot product by the `vpdpbusd` instruction itself.
 struct Hardware;
 
 impl DotProduct for Hardware {
@@ -27,10 +32,13 @@ impl DotProduct for Hardware {
     }
 }
 
+/// The arithmetic of a block with AVX-512, and `D` for the dot product.
 struct Vnni<D>(PhantomData<D>);
 
 impl<D: DotProduct> Isa for Vnni<D> {
+    /// The block as it is stored.
     type Bytes = __m512i;
+    /// Each byte limb's sums, from the lowest limb up.
     type Sums = [__m512i; 4];
 
     #[inline(always)]
@@ -70,17 +78,20 @@ impl<D: DotProduct> Isa for Vnni<D> {
     }
 }
 
+/// The VNNI kernel for tests on a CPU that has only AVX-512 BW.
 #[cfg(test)]
 pub(super) mod emulated {
     use super::*;
 
+    /// The entry points of the `emulatedvnni` kernel.
     pub static ROUTINES: Routines = routines!(
-        "emulatedvnni", Vnni<Emulated>, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 3 x 2, "avx512bw"
+        "emulatedvnni", Vnni<Emulation>, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 3 x 2, "avx512bw"
     );
 
-    struct Emulated;
+    /// The dot product by two `vpmaddwd`, on the even and on the odd bytes.
+    struct Emulation;
 
-    impl DotProduct for Emulated {
+    impl DotProduct for Emulation {
         #[inline(always)]
         unsafe fn add(sums: __m512i, unsigned: __m512i, signed: __m512i) -> __m512i {
             // SAFETY: the caller has AVX-512 BW.

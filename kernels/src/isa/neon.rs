@@ -6,10 +6,18 @@ use std::arch::{asm, is_aarch64_feature_detected};
 use super::{Isa, Limbs, PanelSums, Routines, byte_limbs};
 use crate::table::{Block, GROUP_COLUMNS};
 
+/// The entry points of the `neon` kernel.
 pub(super) static ROUTINES: Routines =
     routines!("neon", Neon, is_aarch64_feature_detected!("dotprod"), scan: 1 x 1, batch: 1 x 1, "neon,dotprod");
 
+/// The bytes of x + `BIAS`, each less 128, are digits in -128..128 that add up to x. Flipping a byte's top bit takes
+/// the 128 off.
+const BIAS: u32 = 0x8080_8080;
+
 /// Adds to each sum the dot product of its four bytes with limb `LIMB`. Stable Rust has no intrinsic for it.
+///
+/// # Safety
+/// The CPU must have the dot-product extension.
 #[inline]
 #[target_feature(enable = "neon,dotprod")]
 unsafe fn sdot<const LIMB: usize>(mut sums: int32x4_t, bytes: int8x16_t, limbs: uint32x4_t) -> int32x4_t {
@@ -24,17 +32,18 @@ unsafe fn sdot<const LIMB: usize>(mut sums: int32x4_t, bytes: int8x16_t, limbs: 
     sums
 }
 
+/// The arithmetic of a block with NEON's dot products.
 struct Neon;
 
 impl Isa for Neon {
+    /// Each quarter of the block, as it is stored.
     type Bytes = [int8x16_t; 4];
     /// For each quarter of the panel, each limb's sums.
     type Sums = [[int32x4_t; 4]; 4];
 
     #[inline(always)]
     fn split(numbers: [u32; GROUP_COLUMNS]) -> Limbs {
-        // The bytes of x + 0x80808080, each less 128, are digits in -128..128 that add up to x.
-        byte_limbs(numbers.map(|number| number.wrapping_add(0x8080_8080) ^ 0x8080_8080))
+        byte_limbs(numbers.map(|number| number.wrapping_add(BIAS) ^ BIAS))
     }
 
     #[inline(always)]
@@ -56,7 +65,8 @@ impl Isa for Neon {
         unsafe {
             let limbs = vld1q_u32(limbs.as_ptr());
             for quarter in 0..4 {
-                let ([a, b, c, d], bytes) = (sums[quarter], bytes[quarter]);
+                let [a, b, c, d] = sums[quarter];
+                let bytes = bytes[quarter];
                 sums[quarter] = [
                     sdot::<0>(a, bytes, limbs),
                     sdot::<1>(b, bytes, limbs),

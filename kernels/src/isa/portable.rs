@@ -3,13 +3,16 @@
 use super::{Isa, Limbs, PanelSums, Routines};
 use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
+/// The entry points of the `portable` kernel.
 pub(crate) static ROUTINES: Routines = routines!("portable", Portable, true, scan: 1 x 1, batch: 1 x 2);
 
+/// The arithmetic of a block with no particular instructions.
 struct Portable;
 
 impl Isa for Portable {
     /// Each column's 16 bytes, with their signs extended.
     type Bytes = [PanelSums; GROUP_COLUMNS];
+    /// One sum for each row, since there are no limbs.
     type Sums = PanelSums;
 
     #[inline(always)]
@@ -25,6 +28,7 @@ impl Isa for Portable {
     #[inline(always)]
     unsafe fn load(block: &Block) -> Self::Bytes {
         let rows = block.as_chunks().0;
+        // Shifting a column's byte to the top of its row's word, and back down, extends its sign.
         [24, 16, 8, 0].map(|shift| std::array::from_fn(|row| (i32::from_le_bytes(rows[row]) << shift >> 24) as u32))
     }
 

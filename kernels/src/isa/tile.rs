@@ -17,6 +17,7 @@ const fn prefetch_blocks(panels: usize) -> usize {
     if panels <= 2 { 64 } else { 4 }
 }
 
+/// Fills `limbs`, strip by strip, from the vectors `first..` of `numbers`, which has rows of `width`.
 #[inline(always)]
 pub(super) fn split<I: Isa, const VECTORS: usize>(numbers: &[u32], width: usize, first: usize, limbs: &mut [Limbs]) {
     if width == 1 {
@@ -27,60 +28,72 @@ pub(super) fn split<I: Isa, const VECTORS: usize>(numbers: &[u32], width: usize,
     }
     let groups = numbers.len() / (GROUP_COLUMNS * width);
     let vectors = limbs.len() / groups;
-    let in_strips = vectors - vectors % VECTORS;
+    let vectors_in_strips = vectors - vectors % VECTORS;
     for (group, rows) in numbers.chunks_exact(GROUP_COLUMNS * width).enumerate() {
+        // The rows of the right-hand matrix for the group's four columns.
         let [a, b, c, d] = [0, 1, 2, 3].map(|row| &rows[row * width + first..][..vectors]);
-        for strip in (0..in_strips).step_by(VECTORS) {
+        for strip in (0..vectors_in_strips).step_by(VECTORS) {
             let limbs = &mut limbs[strip * groups + group * VECTORS..][..VECTORS];
             for (v, limbs) in (strip..).zip(limbs) {
                 *limbs = I::split([a[v], b[v], c[v], d[v]]);
             }
         }
-        for v in in_strips..vectors {
+        for v in vectors_in_strips..vectors {
             limbs[v * groups + group] = I::split([a[v], b[v], c[v], d[v]]);
         }
     }
 }
 
+/// Adds a pass's product to its sums. Panels go `PANELS` at a time, and those left over one at a time.
+///
 /// # Safety
-/// The CPU must have `I`'s features. So too for the functions below.
+/// The CPU must have `I`'s features.
 #[inline(always)]
 pub(super) unsafe fn multiply<I: Isa, const PANELS: usize, const VECTORS: usize>(mut pass: Pass<'_>) {
-    let in_tiles = pass.panels.len() - pass.panels.len() % PANELS;
-    for first in (0..in_tiles).step_by(PANELS) {
-        // SAFETY: the caller's promise.
-        unsafe { strips::<I, PANELS, VECTORS>(&mut pass, first) };
+    let panels_in_tiles = pass.panels.len() - pass.panels.len() % PANELS;
+    for first in (0..panels_in_tiles).step_by(PANELS) {
+        // SAFETY: the caller vouches for the CPU's features.
+        unsafe { multiply_strips::<I, PANELS, VECTORS>(&mut pass, first) };
     }
-    for first in in_tiles..pass.panels.len() {
-        // SAFETY: the caller's promise.
-        unsafe { strips::<I, 1, VECTORS>(&mut pass, first) };
+    for first in panels_in_tiles..pass.panels.len() {
+        // SAFETY: the caller vouches for the CPU's features.
+        unsafe { multiply_strips::<I, 1, VECTORS>(&mut pass, first) };
     }
 }
 
+/// Multiplies the `PANELS` panels from `first` on by every strip of a pass.
+///
+/// # Safety
+/// The CPU must have `I`'s features.
 #[inline(always)]
-unsafe fn strips<I: Isa, const PANELS: usize, const VECTORS: usize>(pass: &mut Pass<'_>, first: usize) {
+unsafe fn multiply_strips<I: Isa, const PANELS: usize, const VECTORS: usize>(pass: &mut Pass<'_>, first: usize) {
     let groups = pass.groups.len();
     let vectors = pass.limbs.len() / groups;
-    let in_strips = vectors - vectors % VECTORS;
+    let vectors_in_strips = vectors - vectors % VECTORS;
     let mut panels: [&[Block]; PANELS] = [&[]; PANELS];
     for p in 0..PANELS {
         panels[p] = &pass.panels[first + p][pass.groups.clone()];
     }
     let sums = &mut pass.sums[first * pass.width..];
-    for v in (0..in_strips).step_by(VECTORS) {
+    for v in (0..vectors_in_strips).step_by(VECTORS) {
         let strip = pass.limbs[v * groups..][..VECTORS * groups].as_chunks().0;
-        // SAFETY: the caller's promise.
-        unsafe { tile::<I, PANELS, VECTORS>(panels, strip, &mut sums[v..], pass.width) };
+        // SAFETY: the caller vouches for the CPU's features.
+        unsafe { multiply_tile::<I, PANELS, VECTORS>(panels, strip, &mut sums[v..], pass.width) };
     }
-    for v in in_strips..vectors {
+    for v in vectors_in_strips..vectors {
         let strip = pass.limbs[v * groups..][..groups].as_chunks().0;
-        // SAFETY: the caller's promise.
-        unsafe { tile::<I, PANELS, 1>(panels, strip, &mut sums[v..], pass.width) };
+        // SAFETY: the caller vouches for the CPU's features.
+        unsafe { multiply_tile::<I, PANELS, 1>(panels, strip, &mut sums[v..], pass.width) };
     }
 }
 
+/// The innermost loop: multiplies some panels by one strip, with all the sums in registers. It then adds those of
+/// panel `p` and vector `v` to `out[p * width + v]`.
+///
+/// # Safety
+/// The CPU must have `I`'s features.
 #[inline(always)]
-unsafe fn tile<I: Isa, const PANELS: usize, const VECTORS: usize>(
+unsafe fn multiply_tile<I: Isa, const PANELS: usize, const VECTORS: usize>(
     panels: [&[Block]; PANELS],
     strip: &[[Limbs; VECTORS]],
     out: &mut [PanelSums],
@@ -92,7 +105,7 @@ unsafe fn tile<I: Isa, const PANELS: usize, const VECTORS: usize>(
             prefetch(out.as_ptr().wrapping_add(p * width + v).cast());
         }
     }
-    // SAFETY: the caller's promise for the CPU's features; `group` is inside each panel by the assertion above.
+    // SAFETY: the caller vouches for the CPU's features, and `group` is inside each panel by the assertion above.
     unsafe {
         let mut sums = [[I::zero(); VECTORS]; PANELS];
         for (group, limbs) in strip.iter().enumerate() {

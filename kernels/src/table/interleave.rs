@@ -4,7 +4,8 @@
 
 use super::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
-/// Written out, since the compiler would move each byte by itself.
+/// The block that holds four columns of a panel. The shuffles are written out, since the compiler would move each byte
+/// by itself.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub(super) fn interleave(columns: [[u8; PANEL_ROWS]; GROUP_COLUMNS]) -> Block {
@@ -21,6 +22,7 @@ pub(super) fn interleave(columns: [[u8; PANEL_ROWS]; GROUP_COLUMNS]) -> Block {
     }
 }
 
+/// The block that holds four columns of a panel.
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
 pub(super) fn interleave(columns: [[u8; PANEL_ROWS]; GROUP_COLUMNS]) -> Block {

@@ -7,11 +7,14 @@
 mod interleave;
 pub(crate) mod writer;
 
+use std::ops::Range;
+
 /// Rows in a panel.
 pub const PANEL_ROWS: usize = 16;
 /// Columns in a group. A table's width is a multiple of this.
 pub const GROUP_COLUMNS: usize = 4;
 
+/// The bytes of one panel and one group, row by row.
 pub(crate) type Block = [u8; PANEL_ROWS * GROUP_COLUMNS];
 
 /// The bytes given can't be a table of the shape given.
@@ -23,6 +26,7 @@ pub struct ShapeError {
     columns: usize,
 }
 
+/// Checks that a table can have this shape, and that it then takes exactly `bytes`.
 fn check_shape(bytes: usize, rows: usize, columns: usize) -> Result<(), ShapeError> {
     let expected = rows.checked_next_multiple_of(PANEL_ROWS).and_then(|rows| rows.checked_mul(columns));
     if columns == 0 || !columns.is_multiple_of(GROUP_COLUMNS) || expected != Some(bytes) {
@@ -34,6 +38,7 @@ fn check_shape(bytes: usize, rows: usize, columns: usize) -> Result<(), ShapeErr
 /// A borrowed matrix of signed bytes in panel order.
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
+    /// Each panel's blocks in turn.
     blocks: &'a [Block],
     rows: usize,
     columns: usize,
@@ -65,17 +70,19 @@ impl<'a> Table<'a> {
     ///
     /// # Panics
     /// If the rows reach past the table's.
-    pub fn panels_around(&self, rows: std::ops::Range<usize>) -> (Self, usize) {
+    pub fn panels_around(&self, rows: Range<usize>) -> (Self, usize) {
         assert!(rows.start <= rows.end && rows.end <= self.rows);
-        let (first, groups) = (rows.start / PANEL_ROWS, self.columns / GROUP_COLUMNS);
-        let blocks = &self.blocks[first * groups..rows.end.div_ceil(PANEL_ROWS) * groups];
-        (Self { blocks, rows: rows.end - first * PANEL_ROWS, columns: self.columns }, rows.start % PANEL_ROWS)
+        let first_panel = rows.start / PANEL_ROWS;
+        let groups = self.columns / GROUP_COLUMNS;
+        let blocks = &self.blocks[first_panel * groups..rows.end.div_ceil(PANEL_ROWS) * groups];
+        let table = Self { blocks, rows: rows.end - first_panel * PANEL_ROWS, columns: self.columns };
+        (table, rows.start % PANEL_ROWS)
     }
 
     /// Adds one column's bytes from `first_row` on to `sums`, modulo 256.
     ///
     /// # Panics
-    /// If they reach past the table's last panel.
+    /// If the rows reach past the table's last panel.
     pub fn add_column(&self, column: usize, first_row: usize, sums: &mut [u8]) {
         let groups = self.columns / GROUP_COLUMNS;
         for (row, sum) in (first_row..).zip(sums) {
@@ -84,6 +91,7 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// The blocks of each panel, from the top.
     pub(crate) fn panels(&self) -> impl Iterator<Item = &'a [Block]> + use<'a> {
         self.blocks.chunks_exact(self.columns / GROUP_COLUMNS)
     }

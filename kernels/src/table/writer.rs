@@ -4,6 +4,10 @@ use super::interleave::interleave;
 use super::{Block, GROUP_COLUMNS, PANEL_ROWS, ShapeError, check_shape};
 use crate::prefetch::prefetch;
 
+/// Groups of columns in one step of a write: few enough that their bytes stay in cache while each panel takes its
+/// share.
+const GROUPS_AT_ONCE: usize = 32;
+
 /// Writes a table in panel order, a run of rows at a time.
 pub struct TableWriter<'a> {
     blocks: &'a mut [Block],
@@ -22,8 +26,6 @@ impl<'a> TableWriter<'a> {
     /// # Panics
     /// If the rows reach past the table's last panel.
     pub fn write_rows(&mut self, first_row: usize, by_column: &[u8]) {
-        // Few enough columns that their bytes stay in cache while each panel takes its share.
-        const GROUPS_AT_ONCE: usize = 32;
         let height = by_column.len() / self.columns;
         let groups = self.columns / GROUP_COLUMNS;
         let end_row = first_row + height;
@@ -34,18 +36,18 @@ impl<'a> TableWriter<'a> {
             // The hardware can't follow so many columns and panels, so each block asks for a line of the next step's.
             let mut ahead = source.as_ptr_range().end;
             for panel in first_row / PANEL_ROWS..end_row.div_ceil(PANEL_ROWS) {
-                let top = first_row.max(panel * PANEL_ROWS);
-                let count = end_row.min((panel + 1) * PANEL_ROWS) - top;
+                let top_row = first_row.max(panel * PANEL_ROWS);
+                let row_count = end_row.min((panel + 1) * PANEL_ROWS) - top_row;
                 let blocks = &mut self.blocks[panel * groups + step * GROUPS_AT_ONCE..];
                 for (block, group) in blocks.iter_mut().zip(source.chunks_exact(GROUP_COLUMNS * height)) {
-                    let group = &group[top - first_row..];
-                    if count == PANEL_ROWS {
+                    let group = &group[top_row - first_row..];
+                    if row_count == PANEL_ROWS {
                         prefetch(ahead.cast());
                         prefetch(block.as_ptr().wrapping_add(GROUPS_AT_ONCE * size_of::<Block>()).cast());
                         ahead = ahead.wrapping_add(size_of::<Block>());
                         *block = whole_block(group, height);
                     } else {
-                        set_rows(&mut block.as_chunks_mut().0[top % PANEL_ROWS..][..count], group, height);
+                        set_rows(&mut block.as_chunks_mut().0[top_row % PANEL_ROWS..][..row_count], group, height);
                     }
                 }
             }
@@ -53,12 +55,14 @@ impl<'a> TableWriter<'a> {
     }
 }
 
+/// The block of a whole panel's rows, from four columns that start `height` apart in `group`.
 #[inline(always)]
 fn whole_block(group: &[u8], height: usize) -> Block {
     let [a, b, c, d] = columns_of(group, height, PANEL_ROWS);
     interleave([a.as_chunks().0[0], b.as_chunks().0[0], c.as_chunks().0[0], d.as_chunks().0[0]])
 }
 
+/// Sets some rows of a block, from four columns that start `height` apart in `group`.
 #[inline(always)]
 fn set_rows(rows: &mut [[u8; GROUP_COLUMNS]], group: &[u8], height: usize) {
     let [a, b, c, d] = columns_of(group, height, rows.len());
