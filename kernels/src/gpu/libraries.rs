@@ -3,56 +3,89 @@
 use std::ffi::CString;
 
 use cudarc::nvrtc;
+use strum::IntoStaticStr;
 
-use super::GpuError;
+use super::error::GpuError;
 
-#[derive(Clone, Copy)]
+/// One of NVIDIA's shared libraries, with the name that errors give it.
+#[derive(Clone, Copy, IntoStaticStr)]
 pub(super) enum Library {
+    /// The driver, without which there is no GPU.
+    #[strum(serialize = "libcuda")]
     Driver,
+    /// The compiler, for `limbs.cu`.
+    #[strum(serialize = "libnvrtc")]
     Nvrtc,
+    /// Linear algebra, for the product of bytes.
+    #[strum(serialize = "libcublas")]
     Cublas,
+    /// Communication, for sums across GPUs.
+    #[strum(serialize = "libnccl")]
     Nccl,
 }
 
 impl Library {
+    /// Checks that the library can be loaded. It must be called before any of the library's functions.
     pub fn require(self) -> Result<(), GpuError> {
-        // SAFETY: these only load a library, which runs NVIDIA's own initialisers.
-        let (is_present, name) = unsafe {
-            match self {
-                Self::Driver => (cudarc::driver::sys::is_culib_present(), "libcuda"),
-                Self::Nvrtc => (nvrtc::sys::is_culib_present(), "libnvrtc"),
-                Self::Cublas => (cudarc::cublas::sys::is_culib_present(), "libcublas"),
-                Self::Nccl => (cudarc::nccl::sys::is_culib_present(), "libnccl"),
-            }
-        };
+        if self.is_present() {
+            return Ok(());
+        }
         match self {
-            _ if is_present => Ok(()),
             Self::Driver => Err(GpuError::Absent("the NVIDIA driver (libcuda) isn't installed".into())),
-            _ => Err(GpuError::Library(name)),
+            Self::Nvrtc | Self::Cublas | Self::Nccl => Err(GpuError::Library(self.into())),
+        }
+    }
+
+    fn is_present(self) -> bool {
+        // SAFETY: these only load a library, which runs NVIDIA's own initialisers.
+        unsafe {
+            match self {
+                Self::Driver => cudarc::driver::sys::is_culib_present(),
+                Self::Nvrtc => nvrtc::sys::is_culib_present(),
+                Self::Cublas => cudarc::cublas::sys::is_culib_present(),
+                Self::Nccl => cudarc::nccl::sys::is_culib_present(),
+            }
         }
     }
 }
 
-/// `limbs.cu` as machine code for one kind of GPU. Unlike PTX, that loads on a driver older than the compiler.
+/// `limbs.cu` as machine code for GPUs of one compute capability. Unlike PTX, that loads on a driver older than the
+/// compiler.
 pub(super) fn compile((major, minor): (i32, i32)) -> Result<Vec<u8>, GpuError> {
     Library::Nvrtc.require()?;
-    let source = CString::new(include_str!("limbs.cu")).map_err(GpuError::of("read the kernels"))?;
-    let program = nvrtc::result::create_program(&source, Some(c"limbs.cu")).map_err(GpuError::of("start NVRTC"))?;
-    // SAFETY: the program and its source live until the end of the block, and `code` has the size that NVRTC asks for.
-    unsafe {
-        let (mut code, mut size) = (Vec::new(), 0);
-        let compiled = nvrtc::result::compile_program(program, &[format!("--gpu-architecture=sm_{major}{minor}")])
-            .and_then(|()| nvrtc::sys::nvrtcGetCUBINSize(program, &mut size).result())
-            .and_then(|()| {
-                code.resize(size, 0u8);
-                nvrtc::sys::nvrtcGetCUBIN(program, code.as_mut_ptr().cast()).result()
-            });
-        let log = nvrtc::result::get_program_log(program).unwrap_or_default();
-        let _ = nvrtc::result::destroy_program(program);
+    let architecture = format!("sm_{major}{minor}");
+    let source = CString::new(include_str!("limbs.cu")).map_err(GpuError::failed_to("read the kernels"))?;
+    let program =
+        nvrtc::result::create_program(&source, Some(c"limbs.cu")).map_err(GpuError::failed_to("start NVRTC"))?;
+    // SAFETY: the program lives until it is destroyed below, and its source until this function returns.
+    let code = unsafe { machine_code(program, &architecture) };
+    // SAFETY: the program hasn't been destroyed yet.
+    let log = unsafe { nvrtc::result::get_program_log(program) }.unwrap_or_default();
+    // SAFETY: the program is destroyed only here, and isn't used again.
+    let _ = unsafe { nvrtc::result::destroy_program(program) };
+
+    code.map_err(|error| {
         let log: Vec<u8> = log.iter().map(|letter| letter.to_ne_bytes()[0]).filter(|letter| *letter != 0).collect();
-        let reason = |error| format!("{error:?} for sm_{major}{minor}: {}", String::from_utf8_lossy(&log));
-        compiled
-            .map(|()| code)
-            .map_err(|error| GpuError::Failed { action: "compile the kernels", reason: reason(error) })
+        let reason = format!("{error:?} for {architecture}: {}", String::from_utf8_lossy(&log));
+        GpuError::Failed { action: "compile the kernels", reason }
+    })
+}
+
+/// Compiles a program for an architecture such as `sm_90`, and returns its machine code.
+///
+/// # Safety
+/// The program and its source must be live.
+unsafe fn machine_code(
+    program: nvrtc::sys::nvrtcProgram,
+    architecture: &str,
+) -> Result<Vec<u8>, nvrtc::result::NvrtcError> {
+    // SAFETY: the caller vouches for the program, and `code` has the size that NVRTC asks for.
+    unsafe {
+        nvrtc::result::compile_program(program, &[format!("--gpu-architecture={architecture}")])?;
+        let mut size = 0;
+        nvrtc::sys::nvrtcGetCUBINSize(program, &mut size).result()?;
+        let mut code = vec![0u8; size];
+        nvrtc::sys::nvrtcGetCUBIN(program, code.as_mut_ptr().cast()).result()?;
+        Ok(code)
     }
 }

@@ -8,7 +8,7 @@
 typedef unsigned int u32;
 typedef unsigned long long u64;
 
-// The same as `Arguments` in backend.rs.
+// The one argument of every function. Its layout must match `Arguments` in backend.rs, which describes each field.
 struct Arguments {
     const u32* from;
     u32* to;
@@ -21,21 +21,28 @@ struct Arguments {
     u32 key[8];
 };
 
+// This thread's place among all those of its launch.
 __device__ __forceinline__ u64 thread_number() { return (u64)blockIdx.x * blockDim.x + threadIdx.x; }
 
-// A thread for each four bytes of a row. `from` holds panels of `columns` columns.
+// Takes a table's rows out of their panels, with a thread for each four bytes of a row.
+// `from` holds panels of 16 rows and `columns` columns.
 extern "C" __global__ void unpanel(Arguments a) {
     u64 thread = thread_number();
     if (thread >= a.threads) return;
-    u64 row = thread / (a.stride / 4), group = thread % (a.stride / 4), groups = a.columns / 4;
+    u64 row = thread / (a.stride / 4);
+    u64 group = thread % (a.stride / 4);
+    u64 groups = a.columns / 4;
     a.to[thread] = group < groups ? a.from[(row / 16 * groups + group) * 16 + row % 16] : 0;
 }
 
-// Writes the limbs of one vector's numbers for one group of four columns.
+// Writes the limbs of one vector's numbers for one group of four columns. A row of `to` has `words` words.
 __device__ __forceinline__ void store_limbs(u32* to, u64 words, u64 vector, u64 group, u32 a, u32 b, u32 c, u32 d) {
     // The bytes of x + 0x80808080, each less 128, are digits in -128..128 that add up to x.
     const u32 bias = 0x80808080u;
-    a = (a + bias) ^ bias, b = (b + bias) ^ bias, c = (c + bias) ^ bias, d = (d + bias) ^ bias;
+    a = (a + bias) ^ bias;
+    b = (b + bias) ^ bias;
+    c = (c + bias) ^ bias;
+    d = (d + bias) ^ bias;
 #pragma unroll
     for (u32 limb = 0; limb < 4; limb++) {
         u32 shift = 8 * limb;
@@ -44,11 +51,14 @@ __device__ __forceinline__ void store_limbs(u32* to, u64 words, u64 vector, u64 
     }
 }
 
-// A thread for each vector and group. `from` holds `width` numbers for each column. Vectors past those are zero.
+// Splits numbers into limbs, with a thread for each vector and group.
+// `from` holds `width` numbers for each column. Vectors past those are zero.
 extern "C" __global__ void split(Arguments a) {
     u64 thread = thread_number();
     if (thread >= a.threads) return;
-    u64 words = a.stride / 4, vector = thread / words, group = thread % words;
+    u64 words = a.stride / 4;
+    u64 vector = thread / words;
+    u64 group = thread % words;
     u32 numbers[4] = {0, 0, 0, 0};
     if (vector < a.width && 4 * group < a.columns) {
 #pragma unroll
@@ -57,17 +67,24 @@ extern "C" __global__ void split(Arguments a) {
     store_limbs(a.to, words, vector, group, numbers[0], numbers[1], numbers[2], numbers[3]);
 }
 
+// Rotates a word to the left.
 __device__ __forceinline__ u32 rotate(u32 word, u32 bits) { return word << bits | word >> (32 - bits); }
 
+// ChaCha's quarter round.
 __device__ __forceinline__ void quarter_round(u32& a, u32& b, u32& c, u32& d) {
-    a += b, d = rotate(d ^ a, 16);
-    c += d, b = rotate(b ^ c, 12);
-    a += b, d = rotate(d ^ a, 8);
-    c += d, b = rotate(b ^ c, 7);
+    a += b;
+    d = rotate(d ^ a, 16);
+    c += d;
+    b = rotate(b ^ c, 12);
+    a += b;
+    d = rotate(d ^ a, 8);
+    c += d;
+    b = rotate(b ^ c, 7);
 }
 
 // One block of ChaCha12, with a 64-bit counter and a zero nonce. Tests compare it with the `chacha20` crate.
 __device__ __forceinline__ void chacha12(const Arguments& a, u64 counter, u32 (&x)[16]) {
+    // The words of "expand 32-byte k", the key, the counter and the nonce.
     const u32 start[16] = {0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, a.key[0],     a.key[1],
                            a.key[2],   a.key[3],   a.key[4],   a.key[5],   a.key[6],     a.key[7],
                            (u32)counter, (u32)(counter >> 32), 0, 0};
@@ -83,11 +100,14 @@ __device__ __forceinline__ void chacha12(const Arguments& a, u64 counter, u32 (&
     for (u32 i = 0; i < 16; i++) x[i] += start[i];
 }
 
-// As `split`, for numbers that are the stream of `key`. A thread for each 16 vectors and group.
+// Makes the limbs of numbers that are the stream of `key`, with a thread for each group and each 16 vectors, which are
+// one block of the stream.
 extern "C" __global__ void expand(Arguments a) {
     u64 thread = thread_number();
     if (thread >= a.threads) return;
-    u64 words = a.stride / 4, block = thread / words, group = thread % words;
+    u64 words = a.stride / 4;
+    u64 block = thread / words;
+    u64 group = thread % words;
     u32 numbers[4][16] = {};
     if (4 * group < a.columns) {
 #pragma unroll
@@ -101,7 +121,8 @@ extern "C" __global__ void expand(Arguments a) {
     }
 }
 
-// A thread for each row and vector. `from` holds `stride` limb sums for each row.
+// Weighs each limb's sum by its place and adds them up, with a thread for each row and vector.
+// `from` holds `stride` limb sums for each row.
 extern "C" __global__ void recombine(Arguments a) {
     u64 thread = thread_number();
     if (thread >= a.threads) return;

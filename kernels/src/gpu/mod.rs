@@ -1,85 +1,47 @@
-//! The same product on an NVIDIA GPU. The libraries are loaded at run time, so one binary runs with or without them.
+//! Products of tables on an NVIDIA GPU, with the same bits as on a CPU.
+//!
+//! NVIDIA's libraries are loaded at run time, so one binary runs with or without them.
 
 #![allow(unsafe_code)]
 
 mod backend;
 mod cuda;
+mod device;
+mod error;
 mod libraries;
 mod nccl;
+mod operand;
 mod product;
+mod sizes;
 #[cfg(test)]
 mod stand_in;
 #[cfg(test)]
 mod tests;
+mod workspace;
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
-use backend::Backend;
-pub use nccl::Rendezvous;
-use product::Operand;
-pub use product::Resident;
+use parking_lot::Mutex;
 
-use crate::{Factor, Product, Table};
-
-/// Why a GPU can't be used.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum GpuError {
-    /// There is none.
-    #[error("there is no CUDA GPU: {0}")]
-    Absent(String),
-    /// There is one, but not this library.
-    #[error(
-        "{0} can't be loaded: put CUDA 12 or 13 and NCCL on the library path, or install the Python package's `cuda` extra"
-    )]
-    Library(&'static str),
-    /// A call failed.
-    #[error("the GPU failed to {action}: {reason}")]
-    Failed {
-        /// What was asked of it.
-        action: &'static str,
-        /// What the library said.
-        reason: String,
-    },
-}
-
-impl GpuError {
-    fn of<E: std::fmt::Debug>(action: &'static str) -> impl Fn(E) -> Self {
-        move |error| Self::Failed { action, reason: format!("{error:?}") }
-    }
-}
-
-/// Where a user wants products made.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum Device {
-    /// On a GPU if one can be used.
-    #[default]
-    Auto,
-    /// On the CPU.
-    Cpu,
-    /// On a GPU, or not at all.
-    Cuda,
-}
-
-impl Device {
-    /// This process's GPU, if it is to be used. `passed_over` hears of one that is there but can't be.
-    pub fn gpu(self, passed_over: impl FnOnce(GpuError)) -> Result<Option<&'static Gpu>, GpuError> {
-        match (self, (self != Self::Cpu).then(Gpu::first).transpose()) {
-            (Self::Auto, Err(GpuError::Absent(_))) => Ok(None),
-            (Self::Auto, Err(error)) => {
-                passed_over(error);
-                Ok(None)
-            }
-            (_, gpu) => gpu,
-        }
-    }
-}
+use self::backend::Backend;
+use self::cuda::Cuda;
+pub use self::device::Device;
+pub use self::error::GpuError;
+pub use self::nccl::Rendezvous;
+use self::operand::Operand;
+pub use self::operand::Resident;
+use crate::factor::Factor;
+use crate::product::Product;
+use crate::table::Table;
 
 /// One GPU, with its kernels compiled. Calls from several threads take turns.
 pub struct Gpu {
     name: String,
-    cuda: Arc<cuda::Cuda>,
+    /// The device, for what only CUDA can do.
+    cuda: Arc<Cuda>,
+    /// The same device as `cuda`. The lock is held for a whole product, which uses every stream and sizes its buffers
+    /// by the free memory.
     backend: Mutex<Arc<dyn Backend>>,
 }
 
@@ -89,10 +51,10 @@ impl Gpu {
         cuda::count()
     }
 
-    /// The GPU of this number.
+    /// Starts the GPU of this number, from 0, and compiles the kernels for it.
     pub fn open(ordinal: usize) -> Result<Self, GpuError> {
-        let cuda = Arc::new(cuda::Cuda::open(ordinal)?);
-        let name = cuda.context.name().map_err(GpuError::of("give its name"))?;
+        let cuda = Arc::new(Cuda::open(ordinal)?);
+        let name = cuda.context.name().map_err(GpuError::failed_to("give its name"))?;
         Ok(Self { name, backend: Mutex::new(cuda.clone()), cuda })
     }
 
@@ -102,44 +64,42 @@ impl Gpu {
         FIRST.get_or_init(|| Self::open(0)).as_ref().map_err(Clone::clone)
     }
 
-    /// Its model.
+    /// The name of the GPU's model.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// As [`crate::Kernel::multiply`]. The tables may be larger than the GPU's memory.
+    /// Multiplies each table's `columns` by the same rows of `right`. The tables may be larger than the GPU's memory.
+    ///
+    /// # Panics
+    /// If the ends of `columns` are not multiples of [`crate::GROUP_COLUMNS`] inside every table.
     pub fn multiply(
         &self,
         tables: &[Table<'_>],
         columns: Range<usize>,
         right: &dyn Factor,
     ) -> Result<Product, GpuError> {
-        product::multiply(
-            &self.backend(),
-            &tables.iter().copied().map(Operand::Host).collect::<Vec<_>>(),
-            columns,
-            right,
-        )
+        let tables: Vec<_> = tables.iter().copied().map(Operand::Host).collect();
+        product::multiply(&self.backend.lock(), &tables, columns, right)
     }
 
     /// Copies a table into the GPU's memory, to stay.
     pub fn keep(&self, table: Table<'_>) -> Result<Resident, GpuError> {
-        Resident::new(&self.backend(), table)
+        Resident::new(&self.backend.lock(), table)
     }
 
-    /// As [`Gpu::multiply`], over all `columns` of tables that this GPU keeps.
+    /// Multiplies whole tables that this GPU keeps by `right`.
+    ///
+    /// # Panics
+    /// If another GPU keeps one of the tables, or one doesn't have exactly `columns` columns.
     pub fn multiply_kept(&self, tables: &[&Resident], columns: usize, right: &dyn Factor) -> Result<Product, GpuError> {
         let tables: Vec<_> = tables.iter().copied().map(Operand::Device).collect();
-        product::multiply(&self.backend(), &tables, 0..columns, right)
+        product::multiply(&self.backend.lock(), &tables, 0..columns, right)
     }
 
     /// Replaces `sums` by their total over all ranks, modulo 2^32. It blocks until every rank has called it, each with
     /// a GPU of its own, so whoever starts the ranks must also end them if one is lost.
     pub fn sum_across(&self, at: Rendezvous, rank: usize, ranks: usize, sums: &mut [u32]) -> Result<(), GpuError> {
         at.sum(&self.cuda.context, rank, ranks, sums)
-    }
-
-    fn backend(&self) -> MutexGuard<'_, Arc<dyn Backend>> {
-        self.backend.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

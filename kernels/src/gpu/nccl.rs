@@ -6,13 +6,14 @@ use cudarc::driver::CudaContext;
 use cudarc::nccl::result::NcclError;
 use cudarc::nccl::{Comm, Id, ReduceOp};
 
-use super::GpuError;
+use super::error::GpuError;
 use super::libraries::Library;
 
 /// Where the ranks of one sum meet. Rank 0's process makes it, and it serves once.
 #[derive(Clone, Copy)]
 pub struct Rendezvous(pub [u8; 128]);
 
+/// NCCL's error as ours, with where to look for more.
 fn failed(NcclError(code): NcclError) -> GpuError {
     GpuError::Failed { action: "sum through NCCL", reason: format!("{code:?}; NCCL_DEBUG=WARN shows more") }
 }
@@ -21,9 +22,12 @@ impl Rendezvous {
     /// Starts listening for the other ranks.
     pub fn new() -> Result<Self, GpuError> {
         Library::Nccl.require()?;
-        Ok(Self(Id::new().map_err(failed)?.internal().map(|letter| letter.to_ne_bytes()[0])))
+        let id = Id::new().map_err(failed)?;
+        // C's `char` is signed on some targets and unsigned on others.
+        Ok(Self(id.internal().map(|letter| letter.to_ne_bytes()[0])))
     }
 
+    /// Replaces `sums` by their total over all ranks, modulo 2^32. It blocks until every rank has called it.
     pub(super) fn sum(
         self,
         context: &Arc<CudaContext>,
@@ -32,11 +36,12 @@ impl Rendezvous {
         sums: &mut [u32],
     ) -> Result<(), GpuError> {
         Library::Nccl.require()?;
-        let stream = context.new_stream().map_err(GpuError::of("make a stream"))?;
-        let mut on_device = stream.clone_htod(&*sums).map_err(GpuError::of("copy"))?;
+        let stream = context.new_stream().map_err(GpuError::failed_to("make a stream"))?;
+        let mut on_device = stream.clone_htod(&*sums).map_err(GpuError::failed_to("copy"))?;
         let id = Id::uninit(self.0.map(|byte| std::ffi::c_char::from_ne_bytes([byte])));
         let group = Comm::from_rank(stream.clone(), rank, ranks, id).map_err(failed)?;
         group.all_reduce_in_place(&mut on_device, &ReduceOp::Sum).map_err(failed)?;
-        stream.memcpy_dtoh(&on_device, sums).and_then(|()| stream.synchronize()).map_err(GpuError::of("copy"))
+        stream.memcpy_dtoh(&on_device, sums).map_err(GpuError::failed_to("copy"))?;
+        stream.synchronize().map_err(GpuError::failed_to("copy"))
     }
 }

@@ -4,6 +4,7 @@
 #define __device__
 #define __forceinline__ inline
 
+// CUDA's built-in indices, of which limbs.cu uses only the first dimension.
 struct Index {
     unsigned x;
 };
@@ -11,6 +12,7 @@ static thread_local Index blockIdx, blockDim, threadIdx;
 
 #include "limbs.cu"
 
+// Runs `kernel` once for each thread of each block.
 extern "C" void launch(void (*kernel)(Arguments), const Arguments* arguments, unsigned blocks, unsigned threads) {
     blockDim.x = threads;
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {

@@ -3,109 +3,153 @@
 
 use std::collections::BTreeMap;
 use std::process::Command;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
 use libloading::Library;
+use parking_lot::Mutex;
 
-use super::GpuError;
-use super::backend::*;
+use super::backend::{Address, Arguments, BLOCK_THREADS, Backend, Function, Gemm, Rows, STAGING_BYTES, STREAMS};
+use super::error::GpuError;
 
 /// Bytes after each buffer that nothing may write.
 const GUARD: usize = 256;
+/// The byte that fresh memory and the guards are filled with.
 const RUBBISH: u8 = 0xa5;
 
+/// `limbs.cu`, compiled for the CPU by way of `shim.cpp`.
 static SHIM: LazyLock<Library> = LazyLock::new(|| {
     let folder = tempfile::tempdir().unwrap();
-    let (source, object) = (concat!(env!("CARGO_MANIFEST_DIR"), "/src/gpu/shim.cpp"), folder.path().join("shim.so"));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/gpu/shim.cpp");
+    let object = folder.path().join("shim.so");
     let mut compiler = Command::new(std::env::var("CC").unwrap_or("cc".into()));
-    assert!(compiler.args(["-O2", "-shared", "-fPIC", source, "-o"]).arg(&object).status().unwrap().success());
+    compiler.args(["-O2", "-shared", "-fPIC", source, "-o"]).arg(&object);
+    assert!(compiler.status().unwrap().success());
     // SAFETY: it is our own code, without initialisers.
     unsafe { Library::new(&object).unwrap() }
 });
 
+/// The signature of each function of `limbs.cu`.
+type DeviceFunction = unsafe extern "C" fn(Arguments);
+/// The signature of the shim's `launch`, which takes the numbers of blocks and of threads in a block.
+type Launcher = unsafe extern "C" fn(DeviceFunction, &Arguments, u32, u32);
+
+/// What waits in a stream's queue.
 enum Work {
-    Copy(Address, Vec<u8>),
-    Launch(Function, Arguments),
+    Copy { to: Address, bytes: Vec<u8> },
+    Launch { function: Function, arguments: Arguments },
     Gemm(Gemm),
 }
 
+/// A stand-in's memory and queues, and counts of what it was asked to do.
 #[derive(Default)]
 pub struct State {
+    /// The live buffers by their addresses, each followed by its guard.
     buffers: BTreeMap<Address, Vec<u8>>,
     queues: [Vec<Work>; STREAMS],
+    /// How many products of bytes have run.
     pub gemms: usize,
+    /// How many bytes have been uploaded.
     pub uploaded: usize,
     /// How often a copy was queued while the other stream still had work.
     pub overlaps: usize,
 }
 
+/// A device that is simulated on the CPU.
 pub struct StandIn {
-    pub memory: usize,
+    /// The size of the device's memory, in bytes.
+    memory: usize,
     pub state: Mutex<State>,
 }
 
+impl StandIn {
+    /// A device with so many bytes of memory, all free.
+    pub fn new(memory: usize) -> Arc<Self> {
+        Arc::new(Self { memory, state: Mutex::default() })
+    }
+
+    /// This device as a product takes it.
+    pub fn backend(self: &Arc<Self>) -> Arc<dyn Backend> {
+        self.clone()
+    }
+}
+
 impl State {
+    /// The number of bytes in live buffers.
     pub fn used(&self) -> usize {
         self.buffers.values().map(|buffer| buffer.len() - GUARD).sum()
     }
 
+    /// A range of the device's memory. It panics unless the range is inside one live buffer.
     fn bytes(&mut self, start: Address, length: usize) -> &mut [u8] {
         let (base, buffer) = self.buffers.range_mut(..=start).next_back().unwrap();
         let end = buffer.len() - GUARD;
         &mut buffer[..end][(start - base) as usize..][..length]
     }
 
+    /// Runs all the work in one stream's queue.
     fn drain(&mut self, stream: usize) {
         for work in std::mem::take(&mut self.queues[stream]) {
             match work {
-                Work::Copy(to, bytes) => self.bytes(to, bytes.len()).copy_from_slice(&bytes),
+                Work::Copy { to, bytes } => self.bytes(to, bytes.len()).copy_from_slice(&bytes),
                 Work::Gemm(gemm) => self.gemm(gemm),
                 // SAFETY: these are the signatures in the shim. The guards catch a kernel that writes too far.
-                Work::Launch(function, arguments) => unsafe {
-                    type Kernel = unsafe extern "C" fn(Arguments);
-                    let kernel = SHIM.get::<Kernel>(FUNCTIONS[function as usize]).unwrap();
-                    let launch = SHIM.get::<unsafe extern "C" fn(Kernel, &Arguments, u32, u32)>("launch").unwrap();
-                    launch(*kernel, &arguments, arguments.blocks(), BLOCK_THREADS);
+                Work::Launch { function, arguments } => unsafe {
+                    let name: &str = function.into();
+                    let function = SHIM.get::<DeviceFunction>(name).unwrap();
+                    let launch = SHIM.get::<Launcher>("launch").unwrap();
+                    launch(*function, &arguments, arguments.blocks(), BLOCK_THREADS);
                 },
             }
         }
     }
 
+    /// Does what cuBLAS would, and insists on the sizes that tensor cores want.
     fn gemm(&mut self, Gemm { table, limbs, depth, to }: Gemm) {
         let sizes = [table.count, table.stride, table.start as usize, limbs.count, limbs.stride, depth];
         assert!(sizes.iter().all(|size| size % 16 == 0), "{sizes:?}");
         self.gemms += 1;
-        let mut rows = |rows: Rows| -> Vec<Vec<u8>> {
-            (0..rows.count).map(|row| self.bytes(rows.start + (row * rows.stride) as u64, depth).to_vec()).collect()
-        };
-        let (table, limbs) = (rows(table), rows(limbs));
-        let dot = |a: &[u8], b: &[u8]| {
-            let exact: i64 = a.iter().zip(b).map(|(a, b)| i64::from(*a as i8) * i64::from(*b as i8)).sum();
-            (exact.clamp(i32::MIN.into(), i32::MAX.into()) as i32).to_le_bytes()
-        };
-        let sums: Vec<u8> = table.iter().flat_map(|row| limbs.iter().flat_map(|limb| dot(row, limb))).collect();
+        let table = self.copy_rows(table, depth);
+        let limbs = self.copy_rows(limbs, depth);
+        let mut sums = Vec::new();
+        for row in &table {
+            for limb_row in &limbs {
+                sums.extend(saturating_dot(row, limb_row).to_le_bytes());
+            }
+        }
         self.bytes(to, sums.len()).copy_from_slice(&sums);
     }
+
+    /// The first `depth` bytes of each of `rows`.
+    fn copy_rows(&mut self, rows: Rows, depth: usize) -> Vec<Vec<u8>> {
+        (0..rows.count).map(|row| self.bytes(rows.start + (row * rows.stride) as u64, depth).to_vec()).collect()
+    }
+}
+
+/// The dot product of two rows of signed bytes. It saturates, as cuBLAS's may.
+fn saturating_dot(left: &[u8], right: &[u8]) -> i32 {
+    let exact: i64 = left.iter().zip(right).map(|(a, b)| i64::from(*a as i8) * i64::from(*b as i8)).sum();
+    exact.clamp(i32::MIN.into(), i32::MAX.into()) as i32
 }
 
 impl Backend for StandIn {
     fn free_memory(&self) -> Result<usize, GpuError> {
-        Ok(self.memory - self.state.lock().unwrap().used())
+        Ok(self.memory - self.state.lock().used())
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address, GpuError> {
         if bytes > self.free_memory()? {
-            return Err(GpuError::of("allocate memory")(bytes));
+            return Err(GpuError::failed_to("allocate memory")(bytes));
         }
         let mut buffer = vec![RUBBISH; bytes + GUARD];
         let start = buffer.as_mut_ptr().expose_provenance() as Address;
-        self.state.lock().unwrap().buffers.insert(start, buffer);
+        self.state.lock().buffers.insert(start, buffer);
         Ok(start)
     }
 
     unsafe fn free(&self, buffer: Address) {
         self.wait().unwrap();
-        assert!(self.state.lock().unwrap().buffers.remove(&buffer).unwrap().ends_with(&[RUBBISH; GUARD]));
+        let bytes = self.state.lock().buffers.remove(&buffer).unwrap();
+        assert!(bytes.ends_with(&[RUBBISH; GUARD]));
     }
 
     unsafe fn upload(
@@ -118,34 +162,39 @@ impl Backend for StandIn {
         assert!(bytes <= STAGING_BYTES);
         let mut staging = vec![RUBBISH; bytes];
         fill(&mut staging);
-        let mut state = self.state.lock().unwrap();
+        let mut state = self.state.lock();
         state.drain(stream);
         state.uploaded += bytes;
         state.overlaps += usize::from(!state.queues[1 - stream].is_empty());
-        state.queues[stream].push(Work::Copy(to, staging));
+        state.queues[stream].push(Work::Copy { to, bytes: staging });
         Ok(())
     }
 
     unsafe fn launch(&self, stream: usize, function: Function, arguments: Arguments) -> Result<(), GpuError> {
         assert!(arguments.threads > 0);
-        self.state.lock().unwrap().queues[stream].push(Work::Launch(function, arguments));
+        self.state.lock().queues[stream].push(Work::Launch { function, arguments });
         Ok(())
     }
 
     unsafe fn gemm(&self, stream: usize, gemm: Gemm) -> Result<(), GpuError> {
-        self.state.lock().unwrap().queues[stream].push(Work::Gemm(gemm));
+        self.state.lock().queues[stream].push(Work::Gemm(gemm));
         Ok(())
     }
 
     fn wait(&self) -> Result<(), GpuError> {
-        (0..STREAMS).rev().for_each(|stream| self.state.lock().unwrap().drain(stream));
+        // The last stream goes first, which shows up work that relies on the first stream's without waiting for it.
+        for stream in (0..STREAMS).rev() {
+            self.state.lock().drain(stream);
+        }
         Ok(())
     }
 
     unsafe fn download(&self, from: Address, into: &mut [u32]) -> Result<(), GpuError> {
-        let mut state = self.state.lock().unwrap();
-        let bytes = state.bytes(from, 4 * into.len()).as_chunks().0;
-        into.iter_mut().zip(bytes).for_each(|(number, bytes)| *number = u32::from_le_bytes(*bytes));
+        let mut state = self.state.lock();
+        let bytes = state.bytes(from, size_of_val(into)).as_chunks().0;
+        for (number, bytes) in into.iter_mut().zip(bytes) {
+            *number = u32::from_le_bytes(*bytes);
+        }
         Ok(())
     }
 }

@@ -4,64 +4,27 @@ use std::sync::Arc;
 
 use chacha20::ChaCha12Rng;
 use rand_core::{Rng, SeedableRng};
+use strum::VariantNames;
 
-use super::backend::{Backend, FUNCTIONS};
-use super::product::{self, Operand, Resident};
+use super::backend::{Function, STAGING_BYTES};
+use super::operand::{Operand, Resident};
 use super::stand_in::StandIn;
-use crate::tests::Case;
-use crate::{Factor, Table, Vectors};
+use super::{libraries, product};
+use crate::factor::{Factor, Vectors};
+use crate::table::PANEL_ROWS;
+use crate::tests::case::Case;
 
-fn device(memory: usize) -> (Arc<StandIn>, Arc<dyn Backend>) {
-    let device = Arc::new(StandIn { memory, state: Default::default() });
-    (device.clone(), device)
-}
+/// More memory than any of these products needs.
+const AMPLE_MEMORY: usize = 1 << 30;
+/// The number of vectors in a [`KeyedMatrix`]: three blocks of the stream to a row.
+const KEYED_WIDTH: usize = 48;
 
-/// Checks the product from the host's memory and, if it fits, from the device's. Returns the first one's device.
-fn check(case: &Case, memory: usize, right: &dyn Factor) -> Arc<StandIn> {
-    let (bytes, expected) = (case.stored(7), case.expected());
-    let table = Table::new(&bytes, case.rows, case.columns).unwrap();
-    let ((stand_in, backend), (_, roomy)) = (device(memory), device(memory + 2 * bytes.len() + (32 << 20)));
-    let kept = Resident::new(&roomy, table).unwrap();
-    for (backend, operand) in [(&backend, Operand::Host(table)), (&roomy, Operand::Device(&kept))] {
-        let product = product::multiply(backend, &[operand; 2], 0..case.columns, right).unwrap();
-        assert!([0, 1].map(|table| product.of_table(table)) == [&expected; 2], "{} × {}", case.rows, case.columns);
-    }
-    assert_eq!(stand_in.state.lock().unwrap().used(), 0);
-    stand_in
-}
+/// A matrix that has only a key, so that the device must expand it.
+struct KeyedMatrix;
 
-#[test]
-fn awkward_sizes_match_the_plain_loop() {
-    for (rows, columns, width) in
-        [(0, 4, 1), (1, 4, 0), (1, 4, 1), (17, 60, 3), (33, 132, 4), (16, 16, 5), (49, 20, 33)]
-    {
-        let case = Case::random(rows, columns, width);
-        check(&case, 1 << 30, &Vectors(&case.vectors()));
-    }
-}
-
-#[test]
-fn a_table_larger_than_the_device_is_tiled_and_copies_overlap() {
-    let case = Case::random(700, 1_204, 9);
-    let device = check(&case, 100_000, &Vectors(&case.vectors()));
-    let state = device.state.lock().unwrap();
-    assert!(state.gemms > 100 && state.overlaps > state.gemms / 2, "{} and {}", state.gemms, state.overlaps);
-}
-
-#[test]
-fn no_call_is_long_enough_to_saturate() {
-    let (rows, columns) = (2, 280_004);
-    // Every limb of this number is -128.
-    let (table, right) = ([vec![0x80; columns], vec![0x7f; columns]].concat(), vec![0x7f7f_7f80; columns]);
-    let case = Case { rows, columns, width: 1, table, right };
-    check(&case, 1 << 30, &Vectors(&case.vectors()));
-}
-
-struct Stream;
-
-impl Factor for Stream {
+impl Factor for KeyedMatrix {
     fn width(&self) -> usize {
-        48
+        KEYED_WIDTH
     }
 
     fn fill(&self, _: usize, _: &mut [u32]) {
@@ -73,49 +36,101 @@ impl Factor for Stream {
     }
 }
 
-fn streamed(rows: usize, columns: usize) -> Case {
-    let mut stream = ChaCha12Rng::from_seed(Stream.chacha12_key().unwrap());
-    Case { right: (0..columns * 48).map(|_| stream.next_u32()).collect(), ..Case::random(rows, columns, 48) }
+/// A random table, with [`KeyedMatrix`] as the `chacha20` crate expands it.
+fn keyed_case(rows: usize, columns: usize) -> Case {
+    let mut stream = ChaCha12Rng::from_seed(KeyedMatrix.chacha12_key().unwrap());
+    let right = (0..columns * KEYED_WIDTH).map(|_| stream.next_u32()).collect();
+    Case { right, ..Case::random(rows, columns, KEYED_WIDTH) }
+}
+
+/// Checks the product of a table in the host's memory, on a device with `memory` bytes, and of one that a larger device
+/// keeps. Returns the first device.
+fn check(case: &Case, memory: usize, right: &dyn Factor) -> Arc<StandIn> {
+    let bytes = case.stored(7);
+    let table = case.view(&bytes);
+    let expected = case.expected();
+    let device = StandIn::new(memory);
+    let larger_device = StandIn::new(memory + 2 * bytes.len() + STAGING_BYTES);
+    let resident = Resident::new(&larger_device.backend(), table).unwrap();
+    for (device, operand) in [(&device, Operand::Host(table)), (&larger_device, Operand::Device(&resident))] {
+        let product = product::multiply(&device.backend(), &[operand; 2], 0..case.columns, right).unwrap();
+        for index in 0..2 {
+            assert!(product.of_table(index) == expected, "{} × {}", case.rows, case.columns);
+        }
+    }
+    assert_eq!(device.state.lock().used(), 0);
+    device
+}
+
+#[test]
+fn awkward_sizes_match_the_plain_loop() {
+    let shapes = [(0, 4, 1), (1, 4, 0), (1, 4, 1), (17, 60, 3), (33, 132, 4), (16, 16, 5), (49, 20, 33)];
+    for (rows, columns, width) in shapes {
+        let case = Case::random(rows, columns, width);
+        check(&case, AMPLE_MEMORY, &Vectors(&case.vectors()));
+    }
+}
+
+#[test]
+fn a_table_larger_than_the_device_is_tiled_and_copies_overlap() {
+    let case = Case::random(700, 1_204, 9);
+    let device = check(&case, 100_000, &Vectors(&case.vectors()));
+    let state = device.state.lock();
+    assert!(state.gemms > 100, "{} products", state.gemms);
+    assert!(state.overlaps > state.gemms / 2, "{} overlaps in {} products", state.overlaps, state.gemms);
+}
+
+#[test]
+fn no_call_is_long_enough_to_saturate() {
+    // Every limb of this number is -128.
+    let case = Case::extreme(280_004, 1, 0x7f7f_7f80);
+    check(&case, AMPLE_MEMORY, &Vectors(&case.vectors()));
 }
 
 #[test]
 fn the_device_expands_the_same_stream_as_the_host() {
-    for memory in [200_000, 1 << 30] {
-        check(&streamed(40, 1_004), memory, &Stream);
+    for memory in [200_000, AMPLE_MEMORY] {
+        check(&keyed_case(40, 1_004), memory, &KeyedMatrix);
     }
 }
 
 #[test]
 fn ranks_copy_only_their_columns_and_add_up() {
-    let case = streamed(21, 1_004);
-    let bytes = case.stored(21);
-    let table = Operand::Host(Table::new(&bytes, 21, 1_004).unwrap());
-    let mut total = vec![0u32; 21 * 48];
+    let case = keyed_case(21, 1_004);
+    let bytes = case.stored(case.rows);
+    let table = Operand::Host(case.view(&bytes));
+    let mut totals = vec![0u32; case.rows * case.width];
     for columns in [0..332, 332..332, 332..668, 668..1_004] {
-        let (stand_in, backend) = device(1 << 30);
-        let part = product::multiply(&backend, &[table], columns.clone(), &Stream).unwrap();
-        total.iter_mut().zip(part.of_table(0)).for_each(|(total, sum)| *total = total.wrapping_add(*sum));
-        assert_eq!(stand_in.state.lock().unwrap().uploaded, 32 * columns.len());
+        let device = StandIn::new(AMPLE_MEMORY);
+        let partial_product = product::multiply(&device.backend(), &[table], columns.clone(), &KeyedMatrix).unwrap();
+        for (total, sum) in totals.iter_mut().zip(partial_product.of_table(0)) {
+            *total = total.wrapping_add(*sum);
+        }
+        // The 21 rows take two panels.
+        assert_eq!(device.state.lock().uploaded, 2 * PANEL_ROWS * columns.len());
     }
-    assert_eq!(total, case.expected());
+    assert_eq!(totals, case.expected());
 }
 
 #[test]
 fn a_full_device_is_an_error() {
-    let (case, (stand_in, backend)) = (streamed(16, 64), device(5_000));
-    let bytes = case.stored(16);
-    let table = Operand::Host(Table::new(&bytes, 16, 64).unwrap());
-    assert!(product::multiply(&backend, &[table], 0..64, &Stream).is_err());
-    assert_eq!(stand_in.state.lock().unwrap().used(), 0);
+    let case = keyed_case(16, 64);
+    let bytes = case.stored(case.rows);
+    let table = Operand::Host(case.view(&bytes));
+    let device = StandIn::new(5_000);
+    assert!(product::multiply(&device.backend(), &[table], 0..case.columns, &KeyedMatrix).is_err());
+    assert_eq!(device.state.lock().used(), 0);
 }
 
 #[test]
 #[ignore = "needs libnvrtc, which `make test` installs"]
 fn the_kernels_compile_for_ampere_and_hopper() {
     for capability in [(8, 0), (9, 0)] {
-        let code = super::libraries::compile(capability).unwrap();
+        let code = libraries::compile(capability).unwrap();
         assert!(code.starts_with(b"\x7fELF"));
-        assert!(FUNCTIONS.iter().all(|name| code.windows(name.len()).any(|window| window == name.as_bytes())));
+        for name in Function::VARIANTS {
+            assert!(code.windows(name.len()).any(|window| window == name.as_bytes()), "{name}");
+        }
     }
-    assert!(super::libraries::compile((1, 0)).unwrap_err().to_string().contains("sm_10"));
+    assert!(libraries::compile((1, 0)).unwrap_err().to_string().contains("sm_10"));
 }
