@@ -8,13 +8,58 @@ use sotto_kernels::{Factor, Kernel, ProductCheck, Table, TableWriter, Vectors, r
 use sotto_pir::Seed;
 use sotto_pir::simple::{DIMENSION, PublicMatrix};
 
-use crate::Error;
+use crate::error::Error;
+use crate::stages::hint::columns_of;
 
-/// The table of 2^20 values of 1 KiB.
-const WIDE: (usize, usize) = (28_026, 45_056);
+/// Rows in the table of 2^20 values of 1 KiB.
+const LARGE_ROWS: usize = 28_026;
+/// Columns in the table of 2^20 values of 1 KiB.
+const LARGE_COLUMNS: usize = 45_056;
+/// Queries in the batch that a GPU answers.
+const BATCH_QUERIES: usize = 32;
+/// The seed of the public matrix. Any would do.
+const MATRIX_SEED: Seed = Seed([1; 32]);
+/// How long to wait for each rank's total before taking NCCL to have hung.
 const NCCL_PATIENCE: Duration = Duration::from_secs(120);
 
-/// A table in panel order.
+/// Compares each kernel that the CPU has with a plain loop. `say` gets a line for each check that passes.
+pub fn cpu(say: &dyn Fn(&str)) -> Result<(), Error> {
+    let wrapping = WrappingCase::new()?;
+    let sample = Sample::random(1_000, 4_100);
+    let matrix = PublicMatrix::new(&MATRIX_SEED);
+    let portable_hint = sample.multiply_on_cpu(Kernel::named("portable")?, &matrix)?;
+    for kernel in Kernel::available() {
+        let name = kernel.name();
+        let sums = wrapping.sample.multiply_on_cpu(kernel, &Vectors(&wrapping.vectors))?;
+        expect(sums == wrapping.expected, &format!("{name}: sums that wrap equal a plain loop's"), say)?;
+
+        let (hint, seconds) = timed(|| sample.multiply_on_cpu(kernel, &matrix));
+        let claim = format!("{name}: a hint of 1,000 rows equals the portable kernel's ({seconds:.3} s)");
+        expect(hint? == portable_hint, &claim, say)?;
+    }
+    Ok(())
+}
+
+/// Compares each GPU with the CPU, and then has all of them share one product through NCCL. `say` gets a line for each
+/// GPU, and for each check that passes.
+pub fn cuda(say: &dyn Fn(&str)) -> Result<(), Error> {
+    let count = Gpu::count()?;
+    let cases = GpuCases::new()?;
+    let mut gpus = Vec::new();
+    for ordinal in 0..count {
+        let (gpu, seconds) = timed(|| Gpu::open(ordinal));
+        let gpu = gpu?;
+        say(&format!("    GPU {ordinal}: {}, started in {seconds:.2} s", gpu.name()));
+        cases.check(&gpu, ordinal, say)?;
+        gpus.push(gpu);
+    }
+
+    let (totals, seconds) = timed(|| share_hint(gpus, cases.small, cases.matrix));
+    let claim = format!("NCCL: a hint split by columns over {count} GPU(s) equals the CPU's ({seconds:.2} s)");
+    expect(totals?.iter().all(|total| *total == cases.small_hint), &claim, say)
+}
+
+/// A table in panel order, which owns its bytes.
 struct Sample {
     bytes: Vec<u8>,
     rows: usize,
@@ -22,7 +67,8 @@ struct Sample {
 }
 
 impl Sample {
-    fn random((rows, columns): (usize, usize)) -> Self {
+    /// A table of random bytes, which are the same in every run.
+    fn random(rows: usize, columns: usize) -> Self {
         let mut bytes = vec![0; Table::stored_len(rows, columns)];
         blake3::Hasher::new().finalize_xof().fill(&mut bytes);
         Self { bytes, rows, columns }
@@ -31,121 +77,175 @@ impl Sample {
     fn table(&self) -> Result<Table<'_>, Error> {
         Ok(Table::new(&self.bytes, self.rows, self.columns)?)
     }
-}
 
-/// A table, some vectors and their product.
-type Case = (Sample, Vec<Vec<u32>>, Vec<u32>);
-
-/// Extreme bytes and limbs, over enough columns that even one limb's sum passes 2^31, with the plain loop's product.
-fn wrapping() -> Result<Case, Error> {
-    let (column, columns) = ([0x80, 0x7f, 0xff], 300_004);
-    let numbers = [u32::MAX, 0x7f7f_7f80, 0x8000_8000, 0x7f7f_7f7f, 0x8080_8080];
-    let mut bytes = vec![0; Table::stored_len(column.len(), columns)];
-    TableWriter::new(&mut bytes, column.len(), columns)?.write_rows(0, &column.repeat(columns));
-    let by_row = column.map(|byte| vec![byte; columns]).concat();
-    let expected = reference::multiply(&by_row, &numbers.repeat(columns), column.len(), columns, numbers.len());
-    Ok((Sample { bytes, rows: column.len(), columns }, numbers.map(|number| vec![number; columns]).into(), expected))
-}
-
-fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
-    let start = Instant::now();
-    (work(), start.elapsed().as_secs_f64())
-}
-
-fn expect(holds: bool, what: String, say: &dyn Fn(&str)) -> Result<(), Error> {
-    holds.then(|| say(&format!("ok  {what}"))).ok_or_else(|| Error::system(format!("this is not so: {what}")))
-}
-
-/// Compares each kernel that the CPU has with a plain loop.
-pub fn cpu(say: &dyn Fn(&str)) -> Result<(), Error> {
-    let ((extreme, vectors, expected), sample, matrix) =
-        (wrapping()?, Sample::random((1_000, 4_100)), PublicMatrix::new(&Seed([1; 32])));
-    let hint =
-        |kernel: Kernel| Ok::<_, Error>(kernel.multiply(&[sample.table()?], 0..sample.columns, &matrix).into_rows());
-    let portable = hint(Kernel::named("portable")?)?;
-    for kernel in Kernel::available() {
-        let (name, product) =
-            (kernel.name(), kernel.multiply(&[extreme.table()?], 0..extreme.columns, &Vectors(&vectors)));
-        expect(product.into_rows() == expected, format!("{name}: sums that wrap equal a plain loop's"), say)?;
-        let (product, seconds) = timed(|| hint(kernel));
-        expect(
-            product? == portable,
-            format!("{name}: a hint of 1,000 rows equals the portable kernel's ({seconds:.3} s)"),
-            say,
-        )?;
+    /// The whole table times `right`, row by row, made by one of the CPU's kernels.
+    fn multiply_on_cpu(&self, kernel: Kernel, right: &dyn Factor) -> Result<Vec<u32>, Error> {
+        Ok(kernel.multiply(&[self.table()?], 0..self.columns, right).into_rows())
     }
-    Ok(())
+
+    /// The whole table times `right`, row by row, made by a GPU.
+    fn multiply_on_gpu(&self, gpu: &Gpu, right: &dyn Factor) -> Result<Vec<u32>, Error> {
+        Ok(gpu.multiply(&[self.table()?], 0..self.columns, right)?.into_rows())
+    }
 }
 
-/// Compares each GPU with the CPU, and then has all of them share one product through NCCL.
-pub fn cuda(say: &dyn Fn(&str)) -> Result<(), Error> {
-    let (count, kernel, matrix) = (Gpu::count()?, Kernel::detect()?, PublicMatrix::new(&Seed([1; 32])));
-    let ((extreme, vectors, wrapped), small, wide) =
-        (wrapping()?, Sample::random((333, 140_004)), Sample::random(WIDE));
-    let small_hint = kernel.multiply(&[small.table()?], 0..small.columns, &matrix).into_rows();
-    let mut stream = blake3::Hasher::new_keyed(&Seed::random()?.0).finalize_xof();
-    let audit = ProductCheck::new(kernel, DIMENSION, |bytes| stream.fill(bytes));
-    let (table, all) = (wide.table()?, 0..wide.columns);
-    let (witness, audit_seconds) = timed(|| audit.witness(&[table], all.clone(), &matrix).into_rows());
-    let query = |number: usize| {
-        let mut numbers = vec![0; wide.columns];
-        matrix.fill(100 * number, &mut numbers);
-        numbers
-    };
-    let queries: Vec<_> = (0..32).map(query).collect();
+/// Extreme bytes and limbs, over enough columns that even one limb's sum passes 2^31.
+struct WrappingCase {
+    sample: Sample,
+    vectors: Vec<Vec<u32>>,
+    /// The product by the plain loop, row by row.
+    expected: Vec<u32>,
+}
 
-    let mut gpus = Vec::new();
-    for ordinal in 0..count {
-        let (gpu, seconds) = timed(|| Gpu::open(ordinal));
-        let gpu = gpu?;
-        let expect = |holds, what: &str| expect(holds, format!("GPU {ordinal}: {what}"), say);
-        say(&format!("    GPU {ordinal}: {}, started in {seconds:.2} s", gpu.name()));
-        let product = gpu.multiply(&[extreme.table()?], 0..extreme.columns, &Vectors(&vectors))?;
-        expect(product.into_rows() == wrapped, "sums that wrap equal a plain loop's")?;
-        let product = gpu.multiply(&[small.table()?], 0..small.columns, &matrix)?;
-        expect(product.into_rows() == small_hint, "a hint with A expanded on the device equals the CPU's")?;
+impl WrappingCase {
+    fn new() -> Result<Self, Error> {
+        // Each row of the table repeats one of these bytes, and each vector one of these numbers.
+        let row_bytes = [0x80, 0x7f, 0xff];
+        let numbers = [u32::MAX, 0x7f7f_7f80, 0x8000_8000, 0x7f7f_7f7f, 0x8080_8080];
+        let rows = row_bytes.len();
+        let columns = 300_004;
 
-        let (product, seconds) = timed(|| gpu.multiply(&[table], all.clone(), &matrix));
-        let times = format!("{seconds:.3} s with copies; the check takes {audit_seconds:.3} s more");
-        expect(
-            audit.accepts(&product?.into_rows(), &witness),
-            &format!("the hint of 2^20 × 1 KiB passes its check ({times})"),
-        )?;
-        let kept = gpu.keep(table)?;
-        for queries in [&queries[..1], &queries[..]] {
-            let (product, seconds) = timed(|| gpu.multiply_kept(&[&kept], wide.columns, &Vectors(queries)));
-            let expected = kernel.multiply(&[table], all.clone(), &Vectors(queries)).into_rows();
-            let what = format!(
-                "a batch of {} over that table, kept on the device, equals the CPU's ({:.2} ms)",
-                queries.len(),
-                seconds * 1e3
+        let mut bytes = vec![0; Table::stored_len(rows, columns)];
+        TableWriter::new(&mut bytes, rows, columns)?.write_rows(0, &row_bytes.repeat(columns));
+        let by_row = row_bytes.map(|byte| vec![byte; columns]).concat();
+        Ok(Self {
+            sample: Sample { bytes, rows, columns },
+            vectors: numbers.map(|number| vec![number; columns]).into(),
+            expected: reference::multiply(&by_row, &numbers.repeat(columns), rows, columns, numbers.len()),
+        })
+    }
+}
+
+/// The products that every GPU must make, with what the CPU knows of their results.
+struct GpuCases {
+    kernel: Kernel,
+    matrix: PublicMatrix,
+    wrapping: WrappingCase,
+    /// A table whose hint the CPU can make quickly, with more columns than one call of cuBLAS takes.
+    small: Sample,
+    small_hint: Vec<u32>,
+    /// A table of a realistic size, whose hint the CPU only checks.
+    large: Sample,
+    product_check: ProductCheck,
+    /// What `product_check` compares the large table's hint with.
+    witness: Vec<u32>,
+    /// How long the CPU took to make `witness`.
+    witness_seconds: f64,
+    /// A batch of vectors for the large table.
+    queries: Vec<Vec<u32>>,
+}
+
+impl GpuCases {
+    fn new() -> Result<Self, Error> {
+        let kernel = Kernel::detect()?;
+        let matrix = PublicMatrix::new(&MATRIX_SEED);
+        let wrapping = WrappingCase::new()?;
+        let small = Sample::random(333, 140_004);
+        let small_hint = small.multiply_on_cpu(kernel, &matrix)?;
+
+        let large = Sample::random(LARGE_ROWS, LARGE_COLUMNS);
+        let large_table = large.table()?;
+        let mut stream = blake3::Hasher::new_keyed(&Seed::random()?.0).finalize_xof();
+        let product_check = ProductCheck::new(kernel, DIMENSION, |bytes| stream.fill(bytes));
+        let (witness, witness_seconds) =
+            timed(|| product_check.witness(&[large_table], 0..large.columns, &matrix).into_rows());
+
+        // Any random numbers will do as a query. These are stretches of the matrix, far enough apart not to overlap.
+        let query = |index: usize| {
+            let mut numbers = vec![0; large.columns];
+            matrix.fill(100 * index, &mut numbers);
+            numbers
+        };
+        let queries = (0..BATCH_QUERIES).map(query).collect();
+        Ok(Self {
+            kernel,
+            matrix,
+            wrapping,
+            small,
+            small_hint,
+            large,
+            product_check,
+            witness,
+            witness_seconds,
+            queries,
+        })
+    }
+
+    /// Has one GPU make every product, and stops at the first that is wrong.
+    fn check(&self, gpu: &Gpu, ordinal: usize, say: &dyn Fn(&str)) -> Result<(), Error> {
+        let expect = |holds, claim: &str| expect(holds, &format!("GPU {ordinal}: {claim}"), say);
+
+        let sums = self.wrapping.sample.multiply_on_gpu(gpu, &Vectors(&self.wrapping.vectors))?;
+        expect(sums == self.wrapping.expected, "sums that wrap equal a plain loop's")?;
+
+        let hint = self.small.multiply_on_gpu(gpu, &self.matrix)?;
+        expect(hint == self.small_hint, "a hint with A expanded on the device equals the CPU's")?;
+
+        let table = self.large.table()?;
+        let (hint, seconds) = timed(|| gpu.multiply(&[table], 0..table.columns(), &self.matrix));
+        let times = format!("{seconds:.3} s with copies; the check takes {:.3} s more", self.witness_seconds);
+        let claim = format!("the hint of 2^20 × 1 KiB passes its check ({times})");
+        expect(self.product_check.accepts(&hint?.into_rows(), &self.witness), &claim)?;
+
+        let resident = gpu.keep(table)?;
+        for batch in [1, BATCH_QUERIES] {
+            let queries = Vectors(&self.queries[..batch]);
+            let (product, seconds) = timed(|| gpu.multiply_kept(&[&resident], table.columns(), &queries));
+            let expected = self.large.multiply_on_cpu(self.kernel, &queries)?;
+            let milliseconds = seconds * 1e3;
+            let claim = format!(
+                "a batch of {batch} over that table, kept on the device, equals the CPU's ({milliseconds:.2} ms)"
             );
-            expect(product?.into_rows() == expected, &what)?;
+            expect(product?.into_rows() == expected, &claim)?;
         }
-        gpus.push(gpu);
+        Ok(())
     }
-    let (sums, seconds) = timed(|| share(gpus, small, matrix));
-    let what = format!("NCCL: a hint split by columns over {count} GPU(s) equals the CPU's ({seconds:.2} s)");
-    expect(sums?.iter().all(|sums| *sums == small_hint), what, say)
 }
 
-/// Each rank's total. The ranks are threads that nobody joins, since NCCL hangs if one of them fails.
-fn share(gpus: Vec<Gpu>, sample: Sample, matrix: PublicMatrix) -> Result<Vec<Vec<u32>>, Error> {
-    let (at, ranks, shared, (report, totals)) =
-        (Rendezvous::new()?, gpus.len(), Arc::new((sample, matrix)), mpsc::channel());
+/// Has each GPU multiply its share of a table's columns, and sums the partial products through NCCL. Returns the total
+/// that each rank ends with.
+///
+/// The ranks are threads that nobody joins, since NCCL hangs if one of them fails.
+fn share_hint(gpus: Vec<Gpu>, sample: Sample, matrix: PublicMatrix) -> Result<Vec<Vec<u32>>, Error> {
+    let rendezvous = Rendezvous::new()?;
+    let ranks = gpus.len();
+    let operands = Arc::new((sample, matrix));
+    let (sender, receiver) = mpsc::channel();
     for (rank, gpu) in gpus.into_iter().enumerate() {
-        let (shared, report) = (shared.clone(), report.clone());
-        let total = move || {
-            let (sample, matrix) = &*shared;
-            let mut sums = gpu
-                .multiply(&[sample.table()?], crate::stages::hint::columns_of(rank, ranks, sample.columns), matrix)?
-                .into_rows();
-            gpu.sum_across(at, rank, ranks, &mut sums)?;
+        let operands = operands.clone();
+        let sender = sender.clone();
+        let total = move || -> Result<Vec<u32>, Error> {
+            let (sample, matrix) = &*operands;
+            let columns = columns_of(rank, ranks, sample.columns);
+            let mut sums = gpu.multiply(&[sample.table()?], columns, matrix)?.into_rows();
+            gpu.sum_across(rendezvous, rank, ranks, &mut sums)?;
             Ok(sums)
         };
-        std::thread::spawn(move || report.send(total()));
+        std::thread::spawn(move || sender.send(total()));
     }
-    (0..ranks)
-        .map(|_| totals.recv_timeout(NCCL_PATIENCE).unwrap_or_else(|_| Err(Error::system("NCCL didn't finish"))))
-        .collect()
+
+    let mut totals = Vec::new();
+    for _ in 0..ranks {
+        let Ok(total) = receiver.recv_timeout(NCCL_PATIENCE) else {
+            return Err(Error::system("NCCL didn't finish"));
+        };
+        totals.push(total?);
+    }
+    Ok(totals)
+}
+
+/// The result of `work`, and how many seconds it took.
+fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
+    let start = Instant::now();
+    let result = work();
+    (result, start.elapsed().as_secs_f64())
+}
+
+/// Says that a claim holds, or returns the error that it doesn't.
+fn expect(holds: bool, claim: &str, say: &dyn Fn(&str)) -> Result<(), Error> {
+    if !holds {
+        return Err(Error::system(format!("this is not so: {claim}")));
+    }
+    say(&format!("ok  {claim}"));
+    Ok(())
 }
