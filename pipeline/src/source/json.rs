@@ -20,33 +20,67 @@ use super::int96;
 
 /// Encoders can't fail, so one that meets a value that it can't write leaves this byte, which JSON never holds.
 const UNWRITABLE: u8 = 0;
+/// The size of a UUID.
+const UUID_BYTES: i32 = 16;
 
-static OPTIONS: LazyLock<EncoderOptions> =
-    LazyLock::new(|| EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Exact)));
-static PLAIN: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
+/// The options that bring in this module's encoders.
+static LOSSLESS_OPTIONS: LazyLock<EncoderOptions> = LazyLock::new(|| {
+    EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(LosslessEncoders))
+});
+/// The options that give the encoders of `arrow-json` itself.
+static PLAIN_OPTIONS: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
 
-/// One column as its JSON, or several as an object.
-pub(super) struct Json<'a> {
-    members: Vec<(String, NullableEncoder<'a>)>,
-    is_object: bool,
+/// A column to be written as JSON.
+pub(super) struct JsonColumn<'a> {
+    /// The name of the column's member in an object, which may differ from the field's in letter case.
+    pub name: &'a str,
+    pub field: &'a FieldRef,
+    pub array: &'a dyn Array,
 }
 
-impl<'a> Json<'a> {
-    pub fn new(columns: &[(&str, &'a FieldRef, &'a dyn Array)], is_object: bool) -> Result<Self, ArrowError> {
-        let member = |(name, field, array): &(&str, &'a FieldRef, &'a dyn Array)| {
-            Ok((serde_json::Value::from(*name).to_string(), make_encoder(field, *array, &OPTIONS)?))
-        };
-        Ok(Self { members: columns.iter().map(member).collect::<Result<_, ArrowError>>()?, is_object })
+/// What the JSON of a row looks like.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum JsonShape {
+    /// The value of the only column.
+    Bare,
+    /// An object with a member for each column.
+    Object,
+}
+
+/// Writes the rows of some columns as JSON.
+pub(super) struct JsonWriter<'a> {
+    members: Vec<Member<'a>>,
+    shape: JsonShape,
+}
+
+/// One column of a [`JsonWriter`].
+struct Member<'a> {
+    /// The column's name as a JSON string.
+    quoted_name: String,
+    encoder: NullableEncoder<'a>,
+}
+
+impl<'a> JsonWriter<'a> {
+    /// Fails if a column has a type that JSON can't hold.
+    pub fn new(columns: &[JsonColumn<'a>], shape: JsonShape) -> Result<Self, ArrowError> {
+        let mut members = Vec::with_capacity(columns.len());
+        for column in columns {
+            members.push(Member {
+                quoted_name: serde_json::Value::from(column.name).to_string(),
+                encoder: make_encoder(column.field, column.array, &LOSSLESS_OPTIONS)?,
+            });
+        }
+        Ok(Self { members, shape })
     }
 
-    /// Writes the row into `out`. A lone column's null is a null value.
-    pub fn encode<'o>(&mut self, row: usize, out: &'o mut Vec<u8>) -> Result<Option<&'o [u8]>, String> {
+    /// Replaces what `out` holds with the row's JSON, and returns that. A bare null gives `None`.
+    pub fn write<'o>(&mut self, row: usize, out: &'o mut Vec<u8>) -> Result<Option<&'o [u8]>, String> {
         out.clear();
-        let is_object = self.is_object;
-        for (index, (name, encoder)) in self.members.iter_mut().enumerate() {
+        let is_object = self.shape == JsonShape::Object;
+        for (index, Member { quoted_name, encoder }) in self.members.iter_mut().enumerate() {
             if is_object {
                 out.push(if index == 0 { b'{' } else { b',' });
-                out.extend(name.as_bytes());
+                out.extend(quoted_name.as_bytes());
                 out.push(b':');
             } else if encoder.is_null(row) {
                 return Ok(None);
@@ -54,39 +88,47 @@ impl<'a> Json<'a> {
             let start = out.len();
             encode_or_null(encoder, row, out);
             if out[start..].contains(&UNWRITABLE) {
-                return Err(format!("column {name} holds a date or time that is out of range"));
+                return Err(format!("column {quoted_name} holds a date or time that is out of range"));
             }
         }
-        out.extend(is_object.then_some(b'}'));
+        if is_object {
+            out.push(b'}');
+        }
         Ok(Some(out))
     }
 }
 
+/// Appends a row's value, or `null`. An encoder by itself must not be given a null row.
 fn encode_or_null(encoder: &mut NullableEncoder<'_>, row: usize, out: &mut Vec<u8>) {
     if encoder.is_null(row) { out.extend(b"null") } else { encoder.encode(row, out) }
 }
 
-struct With<F>(F);
+/// Appends a text that needs no escapes as a JSON string.
+fn write_quoted(text: impl std::fmt::Display, out: &mut Vec<u8>) {
+    // Writing to a vector can't fail.
+    let _ = write!(out, "\"{text}\"");
+}
 
-impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for With<F> {
+type BoxedEncoder<'a> = Box<dyn Encoder + 'a>;
+
+/// An encoder that is a closure, which appends the JSON of a row to a buffer.
+struct FnEncoder<F>(F);
+
+impl<F: FnMut(usize, &mut Vec<u8>)> Encoder for FnEncoder<F> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         (self.0)(row, out);
     }
 }
 
-fn with<'a>(encode: impl FnMut(usize, &mut Vec<u8>) + 'a) -> Box<dyn Encoder + 'a> {
-    Box::new(With(encode))
+fn encoder_from<'a>(encode: impl FnMut(usize, &mut Vec<u8>) + 'a) -> BoxedEncoder<'a> {
+    Box::new(FnEncoder(encode))
 }
 
-fn quoted(text: impl std::fmt::Display, out: &mut Vec<u8>) {
-    // Writing to a vector can't fail.
-    let _ = write!(out, "\"{text}\"");
-}
-
+/// Gives `arrow-json` an encoder for each type of which its own would lose something.
 #[derive(Debug)]
-struct Exact;
+struct LosslessEncoders;
 
-impl EncoderFactory for Exact {
+impl EncoderFactory for LosslessEncoders {
     fn make_default_encoder<'a>(
         &self,
         field: &'a FieldRef,
@@ -94,88 +136,102 @@ impl EncoderFactory for Exact {
         options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
         let encoder = match array.data_type() {
-            DataType::Float16 => float(field, array, |row| array.as_primitive::<Float16Type>().value(row).into())?,
-            DataType::Float32 => float(field, array, |row| array.as_primitive::<Float32Type>().value(row).into())?,
-            DataType::Float64 => float(field, array, |row| array.as_primitive::<Float64Type>().value(row))?,
-            DataType::FixedSizeBinary(16) if is_uuid(field) => with(|row, out| {
-                quoted(uuid::Uuid::from_slice(array.as_fixed_size_binary().value(row)).unwrap_or_default(), out);
-            }),
-            DataType::FixedSizeBinary(12) if int96::is_int96(field) => {
-                with(|row, out| match int96::format(array.as_fixed_size_binary().value(row)) {
-                    Some(time) => quoted(time, out),
-                    None => out.push(UNWRITABLE),
-                })
+            DataType::Float16 => {
+                float_encoder(field, array, |row| array.as_primitive::<Float16Type>().value(row).into())?
             }
-            // These two pass each child its own field, where `arrow-json` passes the parent's.
-            DataType::List(item) => list(item, array, options)?,
-            DataType::Map(..) => map(array, options)?,
-            kind if kind.is_temporal() => temporal(array)?,
+            DataType::Float32 => {
+                float_encoder(field, array, |row| array.as_primitive::<Float32Type>().value(row).into())?
+            }
+            DataType::Float64 => float_encoder(field, array, |row| array.as_primitive::<Float64Type>().value(row))?,
+            DataType::FixedSizeBinary(UUID_BYTES) if is_uuid(field) => uuid_encoder(array),
+            DataType::FixedSizeBinary(int96::BYTES) if int96::is_int96(field) => int96_encoder(array),
+            // Our encoders of lists and maps pass each child its own field, where `arrow-json` passes the parent's.
+            DataType::List(item) => list_encoder(item, array, options)?,
+            DataType::Map(..) => map_encoder(array, options)?,
+            kind if kind.is_temporal() => temporal_encoder(array)?,
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
     }
 }
 
-fn float<'a>(
+/// Writes a finite float as a number, and any other as a string. `value_at` gives the float in a row.
+fn float_encoder<'a>(
     field: &'a FieldRef,
     array: &'a dyn Array,
-    at: impl Fn(usize) -> f64 + 'a,
-) -> Result<Box<dyn Encoder + 'a>, ArrowError> {
-    let mut finite = make_encoder(field, array, &PLAIN)?;
-    Ok(with(move |row, out| match at(row) {
-        f64::INFINITY => quoted("Infinity", out),
-        f64::NEG_INFINITY => quoted("-Infinity", out),
-        number if number.is_nan() => quoted("NaN", out),
+    value_at: impl Fn(usize) -> f64 + 'a,
+) -> Result<BoxedEncoder<'a>, ArrowError> {
+    let mut finite = make_encoder(field, array, &PLAIN_OPTIONS)?;
+    Ok(encoder_from(move |row, out| match value_at(row) {
+        f64::INFINITY => write_quoted("Infinity", out),
+        f64::NEG_INFINITY => write_quoted("-Infinity", out),
+        number if number.is_nan() => write_quoted("NaN", out),
         _ => finite.encode(row, out),
     }))
 }
 
-fn temporal<'a>(array: &'a dyn Array) -> Result<Box<dyn Encoder + 'a>, ArrowError> {
+/// Writes a UUID as a string with hyphens.
+fn uuid_encoder(array: &dyn Array) -> BoxedEncoder<'_> {
+    encoder_from(|row, out| {
+        let bytes = array.as_fixed_size_binary().value(row);
+        write_quoted(uuid::Uuid::from_slice(bytes).unwrap_or_default(), out);
+    })
+}
+
+/// Writes an INT96 timestamp as a string in ISO 8601.
+fn int96_encoder(array: &dyn Array) -> BoxedEncoder<'_> {
+    encoder_from(|row, out| match int96::format(array.as_fixed_size_binary().value(row)) {
+        Some(time) => write_quoted(time, out),
+        None => out.push(UNWRITABLE),
+    })
+}
+
+/// Writes a date or a time as a string, and marks one that is out of range as [`UNWRITABLE`].
+fn temporal_encoder(array: &dyn Array) -> Result<BoxedEncoder<'_>, ArrowError> {
     let formatter = ArrayFormatter::try_new(array, &FormatOptions::new().with_display_error(false))?;
     let mut text = String::new();
-    Ok(with(move |row, out| {
+    Ok(encoder_from(move |row, out| {
         text.clear();
         match write!(text, "{}", formatter.value(row)) {
-            Ok(()) => quoted(&text, out),
+            Ok(()) => write_quoted(&text, out),
             Err(_) => out.push(UNWRITABLE),
         }
     }))
 }
 
-fn each_child(
-    offsets: &[i32],
-    row: usize,
-    [open, close]: [u8; 2],
-    out: &mut Vec<u8>,
-    mut child: impl FnMut(usize, &mut Vec<u8>),
-) {
-    out.push(open);
-    for index in offsets[row]..offsets[row + 1] {
-        out.extend((index > offsets[row]).then_some(b','));
-        child(index as usize, out);
+/// Appends the children of a row of a list or a map, with commas between them. `offsets` are those of the array.
+fn write_children(offsets: &[i32], row: usize, out: &mut Vec<u8>, mut write_child: impl FnMut(usize, &mut Vec<u8>)) {
+    let first = offsets[row];
+    for index in first..offsets[row + 1] {
+        if index > first {
+            out.push(b',');
+        }
+        write_child(index as usize, out);
     }
-    out.push(close);
 }
 
-fn list<'a>(
+/// Writes a list as an array.
+fn list_encoder<'a>(
     item: &'a FieldRef,
     array: &'a dyn Array,
     options: &'a EncoderOptions,
-) -> Result<Box<dyn Encoder + 'a>, ArrowError> {
+) -> Result<BoxedEncoder<'a>, ArrowError> {
     let list = array.as_list::<i32>();
     let mut items = make_encoder(item, list.values(), options)?;
-    Ok(with(move |row, out| {
-        each_child(list.value_offsets(), row, *b"[]", out, |item, out| encode_or_null(&mut items, item, out))
+    Ok(encoder_from(move |row, out| {
+        out.push(b'[');
+        write_children(list.value_offsets(), row, out, |item, out| encode_or_null(&mut items, item, out));
+        out.push(b']');
     }))
 }
 
-/// An object. A key that isn't a string is written as a string that holds its JSON.
-fn map<'a>(array: &'a dyn Array, options: &'a EncoderOptions) -> Result<Box<dyn Encoder + 'a>, ArrowError> {
+/// Writes a map as an object. A key that isn't a string is written as a string that holds its JSON.
+fn map_encoder<'a>(array: &'a dyn Array, options: &'a EncoderOptions) -> Result<BoxedEncoder<'a>, ArrowError> {
     let map = array.as_map();
     let fields = map.entries().fields();
     let mut keys = make_encoder(&fields[0], map.keys(), options)?;
     let mut values = make_encoder(&fields[1], map.values(), options)?;
-    let mut entry = move |index: usize, out: &mut Vec<u8>| {
+    let mut write_entry = move |index: usize, out: &mut Vec<u8>| {
         let start = out.len();
         encode_or_null(&mut keys, index, out);
         if out[start] != b'"' && !out[start..].contains(&UNWRITABLE) {
@@ -185,5 +241,9 @@ fn map<'a>(array: &'a dyn Array, options: &'a EncoderOptions) -> Result<Box<dyn 
         out.push(b':');
         encode_or_null(&mut values, index, out);
     };
-    Ok(with(move |row, out| each_child(map.value_offsets(), row, *b"{}", out, &mut entry)))
+    Ok(encoder_from(move |row, out| {
+        out.push(b'{');
+        write_children(map.value_offsets(), row, out, &mut write_entry);
+        out.push(b'}');
+    }))
 }

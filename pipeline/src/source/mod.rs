@@ -1,27 +1,61 @@
 //! Reading the source: finding its files, matching their columns, and turning rows into keys and values.
+//!
+//! ```text
+//! what the user named ─► discovery ─► [import] ─► files ─► reader ─► batches ─► rows ─► keys and values
+//! ```
+//!
+//! A [`Reader`] first surveys each file. From the surveys, [`Source`] settles the [`Encoding`] and divides the rows
+//! among the shuffle's tasks, each of which opens its own files again.
 
 mod blob;
 mod columns;
-mod dialect;
-mod files;
+mod discovery;
+mod encoding;
+mod file;
 mod import;
 mod int96;
 mod json;
 mod listing;
 mod order;
+mod panics;
 mod parquet;
 mod preview;
 mod reader;
+mod row_group;
 mod rows;
 mod split;
+mod table_format;
 mod text;
+mod wanted;
 
-pub(crate) use columns::{Column, Encoding, Wanted};
-pub(crate) use files::{Found, SourceFile, discover, require_unchanged};
-pub(crate) use import::import;
-pub use import::{Import, Importer, MEMORY_SCHEME, NoImporter, TableFormat, stage_part};
+pub(crate) use discovery::{Discovery, discover, require_unchanged};
+pub(crate) use encoding::Encoding;
+pub(crate) use file::SourceFile;
+pub use import::{Import, Importer, NoImporter, stage_file};
+pub(crate) use import::{StagedTable, stage_table};
 pub(crate) use order::Rank;
+#[allow(unused_imports)] // TRANSITIONAL: until lib.rs exports it.
+pub use panics::silence_caught_panics;
 pub use preview::each_value;
-pub(crate) use reader::{FileSurvey, Reader, RowGroup};
+pub(crate) use reader::{FileSurvey, Reader};
 pub(crate) use rows::{BadRow, Rows};
-pub(crate) use split::{Piece, Source};
+pub(crate) use split::{RowRange, Source};
+pub use table_format::{MEMORY_SCHEME, TableFormat};
+pub(crate) use wanted::WantedColumns;
+
+pub use stage_file as stage_part; // TRANSITIONAL
+pub(crate) type Found = Discovery; // TRANSITIONAL
+pub(crate) type Piece = RowRange; // TRANSITIONAL
+pub(crate) type Wanted = WantedColumns; // TRANSITIONAL
+
+// TRANSITIONAL
+pub(crate) fn import(
+    (format, location): (TableFormat, &str),
+    snapshot: Option<&str>,
+    wanted: &WantedColumns,
+    importer: &dyn Importer,
+    workspace: &sotto_store::Workspace,
+) -> Result<(Vec<SourceFile>, Option<String>), crate::error::Error> {
+    let StagedTable { files, snapshot } = stage_table(format, location, snapshot, wanted, importer, workspace)?;
+    Ok((files, snapshot))
+}

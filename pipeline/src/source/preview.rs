@@ -1,31 +1,39 @@
 //! Rows as a build would store them, without a key or a build.
 
-use arrow_array::Array;
+use std::io;
 
-use super::json::Json;
-use super::{Found, Reader, Wanted, discover};
-use crate::Error;
+use arrow_array::RecordBatch;
+
+use super::discovery::{Discovery, discover};
+use super::json::{JsonColumn, JsonShape, JsonWriter};
+use super::reader::Reader;
+use super::wanted::WantedColumns;
+use crate::error::Error;
 
 /// Calls `visit` with each row of some files as a JSON object of all its columns.
-pub fn each_value(source: &str, mut visit: impl FnMut(&[u8]) -> std::io::Result<()>) -> Result<(), Error> {
-    let Found::Files(files) = discover(&[source.into()])? else {
+pub fn each_value(source: &str, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> Result<(), Error> {
+    let Discovery::Files(files) = discover(&[source.into()])? else {
         return Err(Error::input(format!("{source} is not plain files")));
     };
     for file in &files {
-        let reader = Reader::open(file, &Wanted::default(), &[])?;
+        let reader = Reader::open(file, &WantedColumns::default(), &[])?;
         for group in reader.survey()?.row_groups {
-            reader.read(group, 0..group.rows, |batch| {
-                let (fields, mut text) = (batch.columns.schema_ref().fields().iter(), Vec::new());
-                let columns: Vec<(_, _, &dyn Array)> = fields
-                    .zip(batch.columns.columns())
-                    .map(|(field, array)| (&**field.name(), field, &**array))
-                    .collect();
-                let mut json = Json::new(&columns, true).map_err(Error::system)?;
-                (0..batch.columns.num_rows()).try_for_each(|row| {
-                    visit(json.encode(row, &mut text).map_err(Error::input)?.unwrap_or_default()).map_err(Error::system)
-                })
-            })?;
+            reader.read(group, 0..group.rows, |batch| each_value_of_batch(&batch.columns, &mut visit))?;
         }
+    }
+    Ok(())
+}
+
+fn each_value_of_batch(batch: &RecordBatch, visit: &mut impl FnMut(&[u8]) -> io::Result<()>) -> Result<(), Error> {
+    let mut columns = Vec::new();
+    for (field, array) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        columns.push(JsonColumn { name: field.name(), field, array });
+    }
+    let mut json = JsonWriter::new(&columns, JsonShape::Object).map_err(Error::system)?;
+    let mut buffer = Vec::new();
+    for row in 0..batch.num_rows() {
+        let value = json.write(row, &mut buffer).map_err(Error::input)?;
+        visit(value.unwrap_or_default()).map_err(Error::system)?;
     }
     Ok(())
 }

@@ -8,13 +8,19 @@ use arrow_schema::{DataType, Field, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::blob::Blob;
-use super::parquet::ParquetFile;
-use super::text::{TextFile, TextStart};
-use super::{Column, SourceFile, Wanted, dialect, listing};
-use crate::Error;
+use super::columns::{Column, FileColumns};
+use super::file::SourceFile;
+use super::listing;
+use super::parquet::{ParquetFile, ends_as_parquet};
+use super::row_group::RowGroup;
+use super::text::TextFile;
+use super::wanted::WantedColumns;
+use crate::error::Error;
 
 /// Files in a cloud are opened this many at a time, since a request for a small one is mostly waiting.
 const FILES_AT_ONCE: usize = 16;
+/// The extensions that mark a file as text, with or without `.gz` after them.
+const TEXT_EXTENSIONS: [&str; 5] = [".csv", ".tsv", ".tab", ".psv", ".txt"];
 
 /// What is known of a file before its rows are read.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -24,103 +30,120 @@ pub(crate) struct FileSurvey {
     pub row_groups: Vec<RowGroup>,
 }
 
-/// Rows that can be read without those before them.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct RowGroup {
-    pub number: usize,
-    pub rows: u64,
-    /// Before compression.
-    pub bytes: u64,
-    /// Where it starts, if its file is text.
-    pub text: Option<TextStart>,
+impl FileSurvey {
+    pub(super) fn has_rows(&self) -> bool {
+        self.row_groups.iter().any(|group| group.rows > 0)
+    }
 }
 
-/// Some rows. Those of a text file come with their lines.
+/// Consecutive rows of a file.
 pub(crate) struct Batch<'a> {
     pub columns: RecordBatch,
+    /// The line that each row starts on, if the file is text. Empty for Parquet.
     pub lines: &'a [u64],
 }
 
+/// An open file of either format.
 enum Format {
     Parquet(ParquetFile),
     Text(TextFile),
 }
 
+/// A column that the name of a folder gives to every row of a file.
+#[derive(Clone)]
+struct PartitionColumn {
+    field: Field,
+    value: Option<String>,
+}
+
+/// Reads the wanted columns of one file.
 pub(crate) struct Reader {
     blob: Blob,
     format: Format,
+    /// The columns of each batch: the file's own, and then the partition columns.
     columns: Vec<Column>,
-    /// The partition columns among them, which come last.
-    constants: Vec<(Field, Option<String>)>,
+    partition_columns: Vec<PartitionColumn>,
 }
 
 impl Reader {
-    /// Calls `visit` on each file in turn, with its place in the list. `groups` are those that it will read.
+    /// Opens each file in turn, and calls `visit` on it with its index in `files`. Each file comes with the row groups
+    /// that `visit` will read.
     pub fn each(
         files: &[(&SourceFile, Vec<RowGroup>)],
-        wanted: &Wanted,
+        wanted: &WantedColumns,
         mut visit: impl FnMut(usize, &Self) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let open = |(file, groups): &(&SourceFile, Vec<RowGroup>)| Self::open(file, wanted, groups);
         let is_remote = files.iter().any(|(file, _)| listing::is_in_cloud(&file.location));
         let at_once = if is_remote { FILES_AT_ONCE } else { 1 };
-        for (step, files) in files.chunks(at_once).enumerate() {
-            let readers: Vec<_> = match files {
-                [file] => vec![open(file)],
-                _ => std::thread::scope(|scope| {
-                    let threads: Vec<_> = files.iter().map(|file| scope.spawn(move || open(file))).collect();
-                    let lost = |_| Err(Error::system("a thread that opened a file failed"));
-                    threads.into_iter().map(|thread| thread.join().unwrap_or_else(lost)).collect()
-                }),
-            };
-            (step * at_once..).zip(readers).try_for_each(|(index, reader)| visit(index, &reader?))?;
+        let readers = files.chunks(at_once).flat_map(|files| Self::open_together(files, wanted));
+        for (index, reader) in readers.enumerate() {
+            visit(index, &reader?)?;
         }
         Ok(())
     }
 
-    pub fn open(source: &SourceFile, wanted: &Wanted, groups: &[RowGroup]) -> Result<Self, Error> {
+    /// Opens some files at the same time, each on a thread of its own.
+    fn open_together(files: &[(&SourceFile, Vec<RowGroup>)], wanted: &WantedColumns) -> Vec<Result<Self, Error>> {
+        if let [(file, groups)] = files {
+            return vec![Self::open(file, wanted, groups)];
+        }
+        std::thread::scope(|scope| {
+            let threads: Vec<_> =
+                files.iter().map(|(file, groups)| scope.spawn(move || Self::open(file, wanted, groups))).collect();
+            let lost = |_| Err(Error::system("a thread that opened a file failed"));
+            threads.into_iter().map(|thread| thread.join().unwrap_or_else(lost)).collect()
+        })
+    }
+
+    /// Opens a file of which these row groups will be read.
+    pub fn open(source: &SourceFile, wanted: &WantedColumns, groups: &[RowGroup]) -> Result<Self, Error> {
         let blob = Blob::open(source)?;
-        let reader = blob.vouch(Self::of(blob.clone(), wanted))?;
+        let reader = blob.vouch(Self::new(blob.clone(), wanted))?;
         if let Format::Parquet(file) = &reader.format {
             file.expect(groups);
         }
         Ok(reader)
     }
 
-    fn of(blob: Blob, wanted: &Wanted) -> Result<Self, Error> {
+    /// Finds a file's format and columns, and selects those that are wanted.
+    fn new(blob: Blob, wanted: &WantedColumns) -> Result<Self, Error> {
         let source = blob.source();
-        let mut format = match dialect::is_text(&blob, wanted) {
-            true => Format::Text(TextFile::open(blob.clone(), wanted)?),
-            false => Format::Parquet(ParquetFile::open(blob.clone())?),
+        let mut format = if is_text(&blob, wanted) {
+            Format::Text(TextFile::open(blob.clone(), wanted)?)
+        } else {
+            Format::Parquet(ParquetFile::open(blob.clone())?)
         };
-        let (mut columns, has_rows) = match &format {
-            Format::Parquet(file) => (file.columns(), file.has_rows()),
-            Format::Text(file) => (file.columns(), !file.columns().is_empty()),
+        let mut columns = match &format {
+            Format::Parquet(file) => file.columns(),
+            Format::Text(file) => file.columns(),
         };
-        // A column that the file has as well, as some writers leave it, is read from the file.
-        let own = columns.len();
-        let is_new = |(name, _): &&(String, Option<String>)| {
-            !columns.iter().any(|column| column.name.eq_ignore_ascii_case(name))
+        let may_have_rows = match &format {
+            Format::Parquet(file) => file.has_rows(),
+            Format::Text(_) => !columns.is_empty(),
         };
-        let constant =
-            |(name, value): &(String, Option<String>)| (Field::new(name, DataType::Utf8, true), value.clone());
-        let constants: Vec<_> = source.partition.iter().filter(is_new).map(constant).collect();
-        columns.extend(constants.iter().map(|(field, _)| Column::of(field)));
+        let own_count = columns.len();
+        let partition_columns = partition_columns(source, &columns);
+        columns.extend(partition_columns.iter().map(|column| Column::of(&column.field)));
 
-        let selected = match wanted.select(&columns, &source.name) {
+        let selected = match wanted.select(FileColumns { file: &source.name, columns: &columns }) {
             // Some writers give a file without rows no columns either.
-            Err(_) if !has_rows => (0..columns.len()).collect(),
+            Err(_) if !may_have_rows => (0..columns.len()).collect(),
             selected => selected?,
         };
-        let (in_file, in_path) = selected.split_at(selected.partition_point(|index| *index < own));
+        let (in_file, in_path) = selected.split_at(selected.partition_point(|index| *index < own_count));
         match &mut format {
             Format::Parquet(file) => file.select(in_file),
             Format::Text(file) => file.select(in_file),
         }
-        let constants = in_path.iter().map(|index| constants[index - own].clone()).collect();
-        Ok(Self { columns: selected.iter().map(|index| columns[*index].clone()).collect(), constants, format, blob })
+        Ok(Self {
+            blob,
+            format,
+            columns: selected.iter().map(|index| columns[*index].clone()).collect(),
+            partition_columns: in_path.iter().map(|index| partition_columns[index - own_count].clone()).collect(),
+        })
     }
 
+    /// The file's wanted columns and its row groups. A text file is read to its end for this.
     pub fn survey(&self) -> Result<FileSurvey, Error> {
         let row_groups = match &self.format {
             Format::Parquet(file) => file.row_groups(),
@@ -137,24 +160,47 @@ impl Reader {
         mut visit: impl FnMut(Batch<'_>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut visit =
-            |batch: RecordBatch, lines: &[u64]| visit(Batch { columns: self.with_constants(batch)?, lines });
-        self.blob.vouch(match &self.format {
+            |batch: RecordBatch, lines: &[u64]| visit(Batch { columns: self.with_partition_columns(batch)?, lines });
+        let outcome = match &self.format {
             Format::Parquet(file) => file.read(group, rows, |batch| visit(batch, &[])),
             Format::Text(file) => file.read(group, rows, visit),
-        })
+        };
+        self.blob.vouch(outcome)
     }
 
-    fn with_constants(&self, batch: RecordBatch) -> Result<RecordBatch, Error> {
-        if self.constants.is_empty() {
+    /// Adds the partition columns to a batch of the file's own.
+    fn with_partition_columns(&self, batch: RecordBatch) -> Result<RecordBatch, Error> {
+        if self.partition_columns.is_empty() {
             return Ok(batch);
         }
         let (schema, mut arrays, rows) = batch.into_parts();
         let mut fields = schema.fields().to_vec();
-        for (field, value) in &self.constants {
+        for PartitionColumn { field, value } in &self.partition_columns {
+            let values: StringArray = std::iter::repeat_n(value.as_deref(), rows).collect();
             fields.push(Arc::new(field.clone()));
-            arrays.push(Arc::new(std::iter::repeat_n(value.as_deref(), rows).collect::<StringArray>()) as ArrayRef);
+            arrays.push(Arc::new(values) as ArrayRef);
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options).map_err(Error::system)
     }
+}
+
+/// Whether a file is read as text: its extension or a flag says so, and neither its name nor its end says Parquet.
+fn is_text(blob: &Blob, wanted: &WantedColumns) -> bool {
+    let name = blob.source().location.to_lowercase();
+    let has_extension = TEXT_EXTENSIONS.iter().any(|extension| name.trim_end_matches(".gz").ends_with(extension));
+    let has_text_flags = wanted.delimiter.is_some() || !wanted.text_columns.is_empty();
+    (has_extension || has_text_flags) && !name.ends_with(".parquet") && !ends_as_parquet(blob)
+}
+
+/// The columns that a file's folders give it. One that is also among its `own`, as some writers leave it, is left out,
+/// and so is read from the file.
+fn partition_columns(source: &SourceFile, own: &[Column]) -> Vec<PartitionColumn> {
+    let mut columns = Vec::new();
+    for (name, value) in &source.partition {
+        if !own.iter().any(|column| column.name.eq_ignore_ascii_case(name)) {
+            columns.push(PartitionColumn { field: Field::new(name, DataType::Utf8, true), value: value.clone() });
+        }
+    }
+    columns
 }

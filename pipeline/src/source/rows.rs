@@ -3,55 +3,90 @@
 use std::fmt::Write as _;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_schema::{ArrowError, DataType};
 use sotto_pir::record::{MAX_VALUE, Record};
 use sotto_schemas::keys::{KeyColumn, KeyFormat, KeyType, SEPARATOR};
-use sotto_schemas::manifest::ValueForm;
+use sotto_schemas::manifest::{ValueEncoding, ValueForm};
 
-use super::json::Json;
-use super::order::Ranks;
+use super::columns::{Column, FileColumns};
+use super::encoding::Encoding;
+use super::json::{JsonColumn, JsonShape, JsonWriter};
+use super::order::{Rank, Ranks};
 use super::reader::Batch;
-use super::{Column, Encoding, Rank, Wanted, columns};
-use crate::Error;
-use crate::error::quote_key;
+use super::wanted::WantedColumns;
+use crate::error::{Error, quote_key};
+
+/// What the column of `--deleted` holds, as text in any letter case, in a row that deletes its key.
+const TRUE_MARKS: [&str; 4] = ["true", "1", "1.0", "yes"];
+/// What the column of `--deleted` holds, as text in any letter case, in a row that sets its key's value.
+const FALSE_MARKS: [&str; 5] = ["false", "0", "0.0", "no", ""];
 
 /// The columns of one batch, matched to an encoding.
 pub(crate) struct Rows<'a> {
-    key: Vec<KeyPart<'a>>,
-    format: KeyFormat,
-    value: Value<'a>,
+    key_fields: Vec<KeyField<'a>>,
+    key_format: KeyFormat,
+    value: ValueColumns<'a>,
     /// A text file can't tell an empty key from none.
     empty_is_null: bool,
+    /// The column of `--order-by`, if that was given.
     ranks: Option<Ranks>,
-    deleted: Option<ArrayRef>,
-    text: String,
-    json: Vec<u8>,
+    /// The column of `--deleted` as text, if that was given.
+    deletion_marks: Option<ArrayRef>,
+    /// Room for a field of the key as text, which every row uses again.
+    text_buffer: String,
+    /// Room for a value as JSON, which every row uses again.
+    json_buffer: Vec<u8>,
 }
 
-struct KeyPart<'a> {
+/// The column that holds one field of the key.
+struct KeyField<'a> {
     column: &'a KeyColumn,
     array: &'a dyn Array,
+    /// Writes the field as text, if it is neither a string nor binary.
     formatter: ArrayFormatter<'a>,
 }
 
-enum Value<'a> {
+/// Where the rows' values come from.
+enum ValueColumns<'a> {
+    /// One string or binary column, which is stored as it is.
     Bytes(&'a dyn Array),
-    Json(Json<'a>),
-    /// The file has no such column, which is fine if it only deletes.
+    /// Any other column, or several, which are stored as JSON.
+    Json(JsonWriter<'a>),
+    /// The file lacks the column of this name, which is fine if it only deletes.
     Absent(&'a str),
     /// The table is a set.
     None,
 }
 
+impl<'a> ValueColumns<'a> {
+    /// Finds the value's columns in a batch. `present` describes the batch's columns.
+    fn new(batch: &'a RecordBatch, present: FileColumns<'_>, value: &'a ValueEncoding) -> Result<Self, ArrowError> {
+        let mut columns = Vec::new();
+        for name in &value.columns {
+            let Ok(index) = present.find(name) else { return Ok(Self::Absent(name)) };
+            columns.push(JsonColumn { name, field: &batch.schema_ref().fields()[index], array: batch.column(index) });
+        }
+        Ok(match &columns[..] {
+            [] => Self::None,
+            [column] if value.form != ValueForm::Json => Self::Bytes(column.array),
+            [_] => Self::Json(JsonWriter::new(&columns, JsonShape::Bare)?),
+            _ => Self::Json(JsonWriter::new(&columns, JsonShape::Object)?),
+        })
+    }
+}
+
 /// Why a row can't be stored. The caller knows where it is.
 pub(crate) enum BadRow {
+    /// The key's column of this name is null.
     NullKey(String),
+    /// Any other problem, in words.
     Other(String),
 }
 
 impl BadRow {
+    /// The error for this problem in the row at `place`.
     pub fn at(self, place: &str) -> Error {
         match self {
             Self::NullKey(column) => Error::input(format!("the key column {column:?} is null in {place}"))
@@ -62,132 +97,155 @@ impl BadRow {
 }
 
 impl<'a> Rows<'a> {
-    pub fn new(batch: &'a Batch<'_>, wanted: &Wanted, encoding: &'a Encoding, file: &str) -> Result<Self, Error> {
-        let (empty_is_null, batch) = (!batch.lines.is_empty(), &batch.columns);
+    /// Finds the wanted columns in a batch of the file that messages call `file`.
+    pub fn new(
+        batch: &'a Batch<'_>,
+        wanted: &WantedColumns,
+        encoding: &'a Encoding,
+        file: &str,
+    ) -> Result<Self, Error> {
+        let is_text = !batch.lines.is_empty();
+        let batch = &batch.columns;
         let fields = batch.schema_ref().fields();
-        let present: Vec<Column> = fields.iter().map(|field| Column::of(field)).collect();
-        let find = |name: &str| columns::find(name, &present, file);
+        let columns: Vec<Column> = fields.iter().map(|field| Column::of(field)).collect();
+        let present = FileColumns { file, columns: &columns };
         let unsupported = |error: ArrowError| Error::input(format!("can't read the columns of {file}: {error}"));
 
-        let mut key = Vec::new();
+        let mut key_fields = Vec::new();
         for column in &encoding.key.columns {
-            let array = batch.column(find(&column.name)?);
+            let array = batch.column(present.find(&column.name)?);
             let options = FormatOptions::new().with_display_error(false);
-            key.push(KeyPart {
-                column,
-                array,
-                formatter: ArrayFormatter::try_new(array, &options).map_err(unsupported)?,
-            });
+            let formatter = ArrayFormatter::try_new(array, &options).map_err(unsupported)?;
+            key_fields.push(KeyField { column, array, formatter });
         }
-        let member = |name: &'a String| {
-            find(name).map(|index| (&**name, &fields[index], &**batch.column(index))).map_err(|_| name)
-        };
-        let value = match encoding.value.columns.iter().map(member).collect::<Result<Vec<_>, _>>().as_deref() {
-            Err(name) => Value::Absent(name),
-            Ok([]) => Value::None,
-            Ok([(_, _, array)]) if encoding.value.form != ValueForm::Json => Value::Bytes(*array),
-            Ok(members) => Value::Json(Json::new(members, members.len() > 1).map_err(unsupported)?),
-        };
-        let ranks = |name: &String| {
-            find(name).and_then(|index| Ranks::new(&fields[index], batch.column(index)).map_err(unsupported))
-        };
-        let as_text =
-            |name: &String| arrow_cast::cast(batch.column(find(name)?), &DataType::Utf8View).map_err(unsupported);
+        let value = ValueColumns::new(batch, present, &encoding.value).map_err(unsupported)?;
+
+        let mut ranks = None;
+        if let Some(name) = &wanted.order_by {
+            let index = present.find(name)?;
+            ranks = Some(Ranks::new(&fields[index], batch.column(index)).map_err(unsupported)?);
+        }
+        let mut deletion_marks = None;
+        if let Some(name) = &wanted.deleted {
+            let marks = batch.column(present.find(name)?);
+            deletion_marks = Some(arrow_cast::cast(marks, &DataType::Utf8View).map_err(unsupported)?);
+        }
+
         Ok(Self {
-            key,
-            format: encoding.key.format,
+            key_fields,
+            key_format: encoding.key.format,
             value,
-            empty_is_null,
-            ranks: wanted.order_by.as_ref().map(ranks).transpose()?,
-            deleted: wanted.deleted.as_ref().map(as_text).transpose()?,
-            text: String::new(),
-            json: Vec::new(),
+            empty_is_null: is_text,
+            ranks,
+            deletion_marks,
+            text_buffer: String::new(),
+            json_buffer: Vec::new(),
         })
     }
 
     /// Sets `key` to the row's key, in the form that clients will bring it to.
     pub fn key(&mut self, row: usize, key: &mut Vec<u8>) -> Result<(), BadRow> {
         key.clear();
-        let is_missing = |array| is_null(array, row) || self.empty_is_null && bytes_at(array, row) == Some(&[]);
-        if let Some(part) = self.key.iter().find(|part| is_missing(part.array)) {
-            return Err(BadRow::NullKey(part.column.name.clone()));
+        let is_missing = |array| is_null(array, row) || (self.empty_is_null && bytes_at(array, row) == Some(&[]));
+        if let Some(field) = self.key_fields.iter().find(|field| is_missing(field.array)) {
+            return Err(BadRow::NullKey(field.column.name.clone()));
         }
-        for (index, KeyPart { column, array, formatter }) in self.key.iter().enumerate() {
-            key.extend((index > 0).then_some(SEPARATOR));
-            self.text.clear();
-            let unwritable = || BadRow::Other(format!("the key in column {:?} is out of range", column.name));
-            let part = match (column.kind, bytes_at(*array, row)) {
-                (KeyType::Binary { .. }, Some(bytes)) if self.format == KeyFormat::Hex => {
-                    self.text.push_str(&hex::encode(bytes));
-                    self.text.as_bytes()
+
+        let is_composite = self.key_fields.len() > 1;
+        for (index, KeyField { column, array, formatter }) in self.key_fields.iter().enumerate() {
+            if index > 0 {
+                key.push(SEPARATOR);
+            }
+            self.text_buffer.clear();
+            let field = match (column.kind, bytes_at(*array, row)) {
+                (KeyType::Binary { .. }, Some(bytes)) if self.key_format == KeyFormat::Hex => {
+                    self.text_buffer.push_str(&hex::encode(bytes));
+                    self.text_buffer.as_bytes()
                 }
                 (KeyType::String | KeyType::Binary { .. }, Some(bytes)) => bytes,
                 _ => {
-                    write!(self.text, "{}", formatter.value(row)).map_err(|_| unwritable())?;
-                    self.text.as_bytes()
+                    if write!(self.text_buffer, "{}", formatter.value(row)).is_err() {
+                        return Err(BadRow::Other(format!("the key in column {:?} is out of range", column.name)));
+                    }
+                    self.text_buffer.as_bytes()
                 }
             };
-            if self.key.len() > 1 && part.contains(&SEPARATOR) {
-                let (part, name) = (quote_key(part), &column.name);
+            if is_composite && field.contains(&SEPARATOR) {
                 return Err(BadRow::Other(format!(
-                    "{part} in column {name:?} holds a tab, which joins the parts of a key"
+                    "{} in column {:?} holds a tab, which joins the parts of a key",
+                    quote_key(field),
+                    column.name
                 )));
-            } else if column.kind == KeyType::Integer {
-                key.extend_from_slice(part);
-            } else if let Err(error) = column.append(part, self.format, key) {
-                return Err(BadRow::Other(format!("{} can't be a key: {error}", quote_key(part))));
+            }
+            if column.kind == KeyType::Integer {
+                // The formatter already writes an integer in its one exact form.
+                key.extend_from_slice(field);
+            } else if let Err(error) = column.append(field, self.key_format, key) {
+                return Err(BadRow::Other(format!("{} can't be a key: {error}", quote_key(field))));
             }
         }
         Ok(())
     }
 
-    /// What the row says of its key, which is given for messages.
+    /// What the row says of its key: a value, a null or a deletion. `key` is only for messages.
     pub fn record(&mut self, row: usize, key: &[u8]) -> Result<Record<&[u8]>, BadRow> {
         if self.is_deleted(row)? {
             return Ok(Record::Deleted);
         }
         let value = match &mut self.value {
-            Value::Bytes(array) => bytes_at(*array, row).filter(|_| !is_null(*array, row)),
-            Value::Json(json) => json.encode(row, &mut self.json).map_err(BadRow::Other)?,
-            Value::None => None,
-            Value::Absent(name) => {
+            ValueColumns::Bytes(array) if is_null(*array, row) => None,
+            ValueColumns::Bytes(array) => bytes_at(*array, row),
+            ValueColumns::Json(json) => json.write(row, &mut self.json_buffer).map_err(BadRow::Other)?,
+            ValueColumns::None => None,
+            ValueColumns::Absent(name) => {
                 return Err(BadRow::Other(format!("it deletes nothing, but has no column {name:?}")));
             }
         };
         match value {
-            Some(value) if value.len() > MAX_VALUE => Err(BadRow::Other(format!(
-                "the value of key {} has {} bytes, over the limit of {} MiB\n  help: store a reference to it, or cut it up under several keys",
+            None => Ok(Record::Null),
+            Some(value) if value.len() <= MAX_VALUE => Ok(Record::Value(value)),
+            Some(value) => Err(BadRow::Other(format!(
+                "the value of key {} has {} bytes, over the limit of {} MiB\n  \
+                 help: store a reference to it, or cut it up under several keys",
                 quote_key(key),
                 value.len(),
                 MAX_VALUE >> 20
             ))),
-            value => Ok(value.map_or(Record::Null, Record::Value)),
         }
     }
 
+    /// Whether the row's column of `--deleted` says true. A null says false.
     fn is_deleted(&self, row: usize) -> Result<bool, BadRow> {
-        let Some(marks) = self.deleted.as_ref().filter(|marks| !marks.is_null(row)) else { return Ok(false) };
-        let mark = marks.as_string_view().value(row).trim();
+        let mark = match &self.deletion_marks {
+            Some(marks) if !marks.is_null(row) => marks.as_string_view().value(row).trim(),
+            _ => return Ok(false),
+        };
         let is_among = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(mark));
-        match is_among(&["true", "1", "1.0", "yes"]) {
-            false if !is_among(&["false", "0", "0.0", "no", ""]) => Err(BadRow::Other(format!(
-                "the column of --deleted holds {}, not true or false",
-                quote_key(mark.as_bytes())
-            ))),
-            is_deleted => Ok(is_deleted),
+        if is_among(&TRUE_MARKS) {
+            Ok(true)
+        } else if is_among(&FALSE_MARKS) {
+            Ok(false)
+        } else {
+            let mark = quote_key(mark.as_bytes());
+            Err(BadRow::Other(format!("the column of --deleted holds {mark}, not true or false")))
         }
     }
 
     /// The row's place in the order of `--order-by`, if that was given.
     pub fn rank(&self, row: usize) -> Result<Option<Rank>, BadRow> {
-        self.ranks.as_ref().map(|ranks| ranks.at(row).map_err(BadRow::Other)).transpose()
+        match &self.ranks {
+            Some(ranks) => ranks.at(row).map(Some).map_err(BadRow::Other),
+            None => Ok(None),
+        }
     }
 }
 
+/// Whether a row of an array is null. An array of the type `Null` doesn't mark its rows.
 fn is_null(array: &dyn Array, row: usize) -> bool {
     array.is_null(row) || array.data_type() == &DataType::Null
 }
 
+/// The bytes of a row, if the array holds strings or binary data.
 fn bytes_at(array: &dyn Array, row: usize) -> Option<&[u8]> {
     match array.data_type() {
         DataType::Utf8View => Some(array.as_string_view().value(row).as_bytes()),
