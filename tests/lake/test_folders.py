@@ -1,3 +1,5 @@
+"""Sources as lakes hold them: partitioned folders, files of several writers, Delta Lake and Iceberg."""
+
 import datetime
 import json
 import os
@@ -24,13 +26,14 @@ def spark_like(sotto):
     return root
 
 
-EXPECTED = [{"v": "1", "agent": "007", "city": "São Paulo/1"}, {"v": "2", "agent": None, "city": "a+b"}]
+# The values of the keys "a" and "b" in the table of `spark_like`.
+SPARK_VALUES = [{"v": "1", "agent": "007", "city": "São Paulo/1"}, {"v": "2", "agent": None, "city": "a+b"}]
 
 
 def test_partitions_are_columns_and_leftovers_are_skipped(sotto):
     root = spark_like(sotto)
     assert sotto.build(root)["source_files"] == 3
-    assert list(map(json.loads, sotto.values("a", "b"))) == EXPECTED
+    assert list(map(json.loads, sotto.values("a", "b"))) == SPARK_VALUES
     assert 'has no column "env"' in sotto.refuses(root, "--value", "env", to="other")
     sotto.build(f"{root}/agent=0*", "--value", "v", key="agent", to="glob")
     assert sotto.values("007", "7", store="glob") == ["1", False]
@@ -45,16 +48,16 @@ def test_a_prefix_on_s3_reads_as_a_folder_does(sotto, minio, bucket):
         minio.client.put_object(Bucket=bucket, Key=marker, Body=b"")
     minio.client.put_object(Bucket=bucket, Key=f"{root}2/other.parquet", Body=b"a neighbour")
     sotto.build(f"s3://{bucket}/{root}")
-    assert list(map(json.loads, sotto.values("a", "b"))) == EXPECTED
+    assert list(map(json.loads, sotto.values("a", "b"))) == SPARK_VALUES
     assert sotto.build(f"s3://{bucket}/{root}/*/*/*.parquet", to="glob")["keys"] == 1
-    assert (
-        sotto.build(f"s3://{bucket}/{root}/agent=__HIVE_DEFAULT_PARTITION__/city=a+b/000000_0", to="one")["keys"] == 1
-    )
+    one_file = f"s3://{bucket}/{root}/agent=__HIVE_DEFAULT_PARTITION__/city=a+b/000000_0"
+    assert sotto.build(one_file, to="one")["keys"] == 1
     assert "holds no data files" in sotto.refuses(f"s3://{bucket}/typo", to="other")
 
 
 def test_files_of_different_writers_make_one_table(sotto):
-    (lake := sotto.folder / "lake").mkdir()
+    lake = sotto.folder / "lake"
+    lake.mkdir()
     duckdb.sql(f"copy (select 'duck' as v, 1::tinyint as k) to '{lake}/duckdb.parquet'")
     pl.DataFrame({"k": [2], "v": pl.Series(["polars"], dtype=pl.Categorical)}).write_parquet(lake / "polars.parquet")
     pd.DataFrame({"K": [3, 4], "V": ["pandas", None]}, index=[7, 2]).to_parquet(lake / "pandas.parquet")
@@ -101,11 +104,12 @@ def test_order_by_decides_first_and_last(sotto, earlier, later):
 def test_a_file_that_changes_fails_the_build(sotto, change):
     source = sotto.folder / sotto.write(k=range(40_000), v=random_values(40_000, 600))
     build = sotto.start("build", source.name, "--key", "k", "--to", "store", "--threads", 1)
-    eventually(
-        lambda: list(
-            (sotto.folder / "store").glob("private/work/*/" + ("seed" if change == "rewrite" else "scratch/*/bucket*"))
-        )
-    )
+    # A rewrite comes as the rows start to be read. The other changes come once all have been read and sifted.
+    work = sotto.folder / "store/private/work"
+    if change == "rewrite":
+        eventually(lambda: any(work.glob("*/seed")))
+    else:
+        eventually(lambda: any(not file.name.startswith("run-") for file in work.glob("*/scratch/*/*.index")))
     before = source.stat()
     if change == "delete":
         source.unlink()
@@ -114,7 +118,8 @@ def test_a_file_that_changes_fails_the_build(sotto, change):
             file.seek(before.st_size // 2)
             file.write(b"x" * (100_000 if change == "rewrite" else 1))
         os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert b"data.parquet changed during the build" in build.communicate()[1] and build.returncode == 2
+    assert b"data.parquet changed during the build" in build.communicate()[1]
+    assert build.returncode == 2
     assert not (sotto.folder / "store/public/versions").exists()
 
 
@@ -129,14 +134,14 @@ def test_a_delta_table_is_read_at_one_snapshot(sotto, packaged, minio, bucket):
     )
     assert packaged.build("delta")["snapshot"] == "2"
     a, b, d = sotto.values("a", "b", "d")
-    assert (json.loads(a), b, json.loads(d)["New Column"]) == ({"v": "1", "n": 1, "New Column": None}, False, True)
+    assert json.loads(a) == {"v": "1", "n": 1, "New Column": None}
+    assert b is False
+    assert json.loads(d)["New Column"] is True
     assert json.loads(sotto.run("versions", "store", "--json").stdout)[0]["snapshot"] == "2"
 
     minio.upload(table, bucket, "delta")
-    assert (
-        packaged.build(f"s3://{bucket}/delta", "--snapshot", 0, "--value", "v", to=f"s3://{bucket}/old")["snapshot"]
-        == "0"
-    )
+    old = packaged.build(f"s3://{bucket}/delta", "--snapshot", 0, "--value", "v", to=f"s3://{bucket}/old")
+    assert old["snapshot"] == "0"
     assert sotto.values("b", "d", store=f"s3://{bucket}/old") == ["2", False]
     assert "can't read" in packaged.refuses("delta", "--snapshot", 9, to="other")
     assert "would bring deleted rows back" in sotto.refuses("delta", to="other")

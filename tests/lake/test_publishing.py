@@ -1,3 +1,5 @@
+"""What a build may publish, and that the last version stays whole whatever happens to the next."""
+
 import json
 import random
 import resource
@@ -11,11 +13,18 @@ from support.servers import tool
 
 
 def table(sotto, count, value="v", name="data.parquet"):
+    """Writes a source whose keys count from 0, each with `value` and its number, and returns the file's name."""
     return sotto.write(name, k=range(count), v=[f"{value}{n}" for n in range(count)])
 
 
 def latest(sotto):
+    """The version that the store's pointer names."""
     return json.loads((sotto.folder / "store/public/latest.json").read_text())["version"]
+
+
+def has_work_files(sotto):
+    """Whether some build has left its workspace in the store."""
+    return any(name.startswith("private/work") for name in sotto.files())
 
 
 def test_a_table_may_not_shrink_too_much(sotto):
@@ -41,12 +50,15 @@ def test_another_configuration_needs_reconfigure(sotto):
         ({"k": ["a"], "v": ["1"], "w": [2]}, ["--key-format", "lowercase", "--full"], "in the format lowercase"),
     ]:
         message = sotto.refuses(sotto.write(**columns), *flags)
-        assert expected in message and "--reconfigure" in message
+        assert expected in message
+        assert "--reconfigure" in message
     built = sotto.build("data.parquet", "--value", "v", "--reconfigure")
-    assert (built["version"], built["change"], sotto.values("a")) == (2, "base", ["1"])
+    assert built["version"] == 2
+    assert built["change"] == "base"
+    assert sotto.values("a") == ["1"]
 
 
-def test_if_version(sotto):
+def test_if_version_builds_only_on_that_version(sotto):
     assert "the store has no version" in sotto.refuses(table(sotto, 3), "--if-version", 1)
     sotto.build("data.parquet", "--if-version", 0)
     assert "the store is at version 1" in sotto.refuses(table(sotto, 4), "--if-version", 0)
@@ -59,28 +71,27 @@ def test_updates_say_what_they_did_and_why(sotto):
 
     assert "a new base, since it is the store's first version" in say(table(sotto, 3_000))
     files = sotto.files()
-    assert "nothing to publish" in say("data.parquet") and sotto.files() == files
+    assert "nothing to publish" in say("data.parquet")
+    assert sotto.files() == files
+
     changed = sotto.write(k=range(1, 3_002), v=["new"] + [f"v{n}" for n in range(2, 3_002)])
     planned = sotto.build(changed, "--dry-run")
     assert "a layer of 2 new, 1 changed and 1 deleted keys" in say(changed)
     listed = json.loads(sotto.run("versions", "store", "--json").stdout)[-1]
-    assert all(
-        planned[name] == listed[name] for name in ["version", "keys", "hint_bytes", "new_hint_bytes", "table_bytes"]
-    )
+    for name in ["version", "keys", "hint_bytes", "new_hint_bytes", "table_bytes"]:
+        assert planned[name] == listed[name], name
 
     (sotto.folder / "changes.csv").write_text("k,gone\n5,true\n999999,true\n")
     assert "give the changes the table's columns" in sotto.refuses("changes.csv", "--changes", "--deleted", "gone")
-    assert "a layer of 0 new, 0 changed and 1 deleted" in say(
-        sotto.write(k=[5, 999_999], gone=[1, 1]), "--changes", "--deleted", "gone"
-    )
-    assert 'holds "D", not true or false' in sotto.refuses(
-        sotto.write(k=[6], v=["x"], op=["D"]), "--changes", "--deleted", "op"
-    )
+    deletions = sotto.write(k=[5, 999_999], gone=[1, 1])
+    assert "a layer of 0 new, 0 changed and 1 deleted" in say(deletions, "--changes", "--deleted", "gone")
+    odd_mark = sotto.write(k=[6], v=["x"], op=["D"])
+    assert 'holds "D", not true or false' in sotto.refuses(odd_mark, "--changes", "--deleted", "op")
     assert "deletes nothing" in sotto.refuses(sotto.write(k=[6], gone=[False]), "--changes", "--deleted", "gone")
     assert sotto.values(0, 1, 5, 6, 3_001) == [False, "new", False, "v6", "v3001"]
-    assert "passed a quarter of the base" in say(
-        sotto.write(k=range(10, 3_000), v=random_values(2_990, 200)), "--changes"
-    )
+
+    many_changes = sotto.write(k=range(10, 3_000), v=random_values(2_990, 200))
+    assert "passed a quarter of the base" in say(many_changes, "--changes")
     assert sotto.values(0, 1, 5, 6, 3_001) == [False, "new", False, "v6", "v3001"]
     assert "not --layout frodo" in say(table(sotto, 3_000), "--layout", "frodo")
     assert "needs a version to change" in sotto.refuses("data.parquet", "--changes", to="new")
@@ -89,7 +100,9 @@ def test_updates_say_what_they_did_and_why(sotto):
 def test_a_kill_at_any_point_leaves_the_last_version_whole(sotto):
     start = time.monotonic()
     sotto.build(table(sotto, 20_000, "0:"))
-    duration, generator, killed = time.monotonic() - start, random.Random(3), 0
+    duration = time.monotonic() - start
+    generator = random.Random(3)
+    killed = 0
     for round in range(1, 26):
         build = sotto.start("build", table(sotto, 20_000, f"{round}:"), "--key", "k", "--to", "store", "--full")
         time.sleep(generator.uniform(0, 1.1 * duration))
@@ -97,13 +110,17 @@ def test_a_kill_at_any_point_leaves_the_last_version_whole(sotto):
         killed += build.wait() != 0
         sotto.run("verify", "store")
     first, last = sotto.values(0, 19_999)
-    assert killed > 5 and first.split(":")[0] == last.split(":")[0]
+    assert killed > 5
+    assert first.split(":")[0] == last.split(":")[0], "the values are from different rounds"
+
     # As if it had been killed between its commit and the pointer.
     version = sotto.build("data.parquet")["version"]
     (sotto.folder / "store/public/latest.json").unlink()
-    assert not sotto.build("data.parquet")["published"] and latest(sotto) == version
+    assert not sotto.build("data.parquet")["published"]
+    assert latest(sotto) == version
     sotto.run("gc", "store", "--keep", 1, "--min-age", 0)
-    assert len(sotto.objects()) == 2 and not any(name.startswith("private/work") for name in sotto.files())
+    assert len(sotto.objects()) == 2
+    assert not has_work_files(sotto)
 
 
 @pytest.mark.parametrize("limit", [0, 500, 200_000, 1_000_000])
@@ -116,9 +133,12 @@ def test_a_full_disk_leaves_the_last_version_whole(sotto, limit):
     build = sotto.start(
         "build", table(sotto, 20_000, "new"), "--key", "k", "--to", "store", "--full", preexec_fn=fill_disk
     )
-    assert b"error: can't write" in build.communicate()[1] and build.returncode == 2
-    assert sotto.values(7) == ["old7"] and not any(name.startswith("private/work") for name in sotto.files())
-    assert sotto.build("data.parquet")["version"] == 2 and sotto.values(7) == ["new7"]
+    assert b"error: can't write" in build.communicate()[1]
+    assert build.returncode == 2
+    assert sotto.values(7) == ["old7"]
+    assert not has_work_files(sotto)
+    assert sotto.build("data.parquet")["version"] == 2
+    assert sotto.values(7) == ["new7"]
 
 
 def test_objects_are_synced_before_the_manifest(sotto):
@@ -145,10 +165,10 @@ def test_a_damaged_newest_version_can_be_mended(sotto):
 
 
 def test_only_trusted_versions_are_served_or_used(sotto):
-    old, new = (sotto.run("keygen", name).stdout.decode().strip() for name in ["old.key", "new.key"])
-    assert (sotto.folder / "old.key").stat().st_mode & 0o077 == 0 and "never overwritten" in sotto.fails(
-        "keygen", "old.key"
-    )
+    old = sotto.run("keygen", "old.key").stdout.decode().strip()
+    new = sotto.run("keygen", "new.key").stdout.decode().strip()
+    assert (sotto.folder / "old.key").stat().st_mode & 0o077 == 0, "others can read the secret key"
+    assert "never overwritten" in sotto.fails("keygen", "old.key")
     derived = subprocess.check_output([tool("openssl"), "pkey", "-in", sotto.folder / "old.key", "-pubout"])
     assert derived == (sotto.folder / "old.key.pub").read_bytes()
 
@@ -158,9 +178,8 @@ def test_only_trusted_versions_are_served_or_used(sotto):
     assert "--sign-key" in sotto.fails("rollback", "store", 1)
     with sotto.serve("store", "--trust-key", "old.key.pub", "--trust-key", new) as server:
         assert sotto.get(server, 1, "--trust-key", old)[0]["value"] == "one1"
-        assert f"signed by the key {old}, which is not trusted" in sotto.fails(
-            "get", 1, "--server", server, "--trust-key", new
-        )
+        refusal = sotto.fails("get", 1, "--server", server, "--trust-key", new)
+        assert f"signed by the key {old}, which is not trusted" in refusal
         assert "give its .pub file" in sotto.fails("get", 1, "--server", server, "--trust-key", "old.key")
 
         sotto.build("data.parquet", "--reconfigure")

@@ -1,14 +1,21 @@
+"""Sources and stores on S3, as MinIO serves it, over good links and bad."""
+
 import collections
 import itertools
 import json
+import threading
 import time
 
 import pytest
 from support.command import SEED, eventually, random_values
 from support.servers import SECRET, USER, Proxy, fetch, nginx
 
+# A large object is downloaded in ranges of this size.
+DOWNLOAD_RANGE_BYTES = 8 << 20
+
 
 def open_public(minio, bucket):
+    """Lets anyone read the public folder of the bucket's store, as a CDN needs."""
     statement = {
         "Effect": "Allow",
         "Principal": "*",
@@ -22,13 +29,14 @@ def open_public(minio, bucket):
 
 def test_from_parquet_on_s3_through_ray_and_a_cdn_to_a_lookup(sotto, packaged, minio, bucket):
     values = random_values(30_000, 700)
-    for part in range(3):
-        sotto.write(f"lake/{part}.parquet", k=range(part, len(values), 3), v=values[part::3])
+    for file in range(3):
+        sotto.write(f"lake/{file}.parquet", k=range(file, len(values), 3), v=values[file::3])
     minio.upload(sotto.folder / "lake", bucket, "lake")
     store = f"s3://{bucket}/store"
     sotto.run("keygen", "key")
     packaged.build(f"s3://{bucket}/lake", "--ray", "local", "--sign-key", "key", to=store)
-    [shard], [hint] = minio.names(bucket, "store/private/shards"), minio.names(bucket, "store/public/hints")
+    [shard] = minio.names(bucket, "store/private/shards")
+    [hint] = minio.names(bucket, "store/public/hints")
     assert "-" in minio.client.head_object(Bucket=bucket, Key=shard)["ETag"], "it wasn't a multipart upload"
     assert minio.names(bucket, "store/private/work") == []
 
@@ -38,19 +46,21 @@ def test_from_parquet_on_s3_through_ray_and_a_cdn_to_a_lookup(sotto, packaged, m
             lines = sotto.get(server, 0, 29_999, 30_000, "--trust-key", "key.pub")
         assert [line.get("value") for line in lines] == [values[0], values[-1], None]
         again = fetch(cdn, hint.removeprefix("store/public"))
-        assert again.getheader("X-Cache") == "HIT" and again.getheader("Access-Control-Allow-Origin") == "*"
+        assert again.getheader("X-Cache") == "HIT"
+        assert again.getheader("Access-Control-Allow-Origin") == "*"
         assert fetch(cdn, f"/../private/shards/{shard.split('/')[-1]}").status in (400, 404)
         for port, prefix in [(cdn, ""), (minio.port, f"/{bucket}/store/public")]:
             paths = [hint.removeprefix("store/public"), "/versions/0000000001.json", "/latest.json"]
-            lives = [fetch(port, prefix + path).getheader("Cache-Control") for path in paths]
-            assert lives == ["public, max-age=31536000, immutable"] * 2 + ["public, max-age=10"]
+            lifetimes = [fetch(port, prefix + path).getheader("Cache-Control") for path in paths]
+            assert lifetimes == ["public, max-age=31536000, immutable"] * 2 + ["public, max-age=10"]
 
 
 def test_a_bad_link_costs_time_and_nothing_else(sotto, minio, bucket):
     values = random_values(26_000, 700)
     sotto.build(sotto.write("lake/data.parquet", k=range(len(values)), v=values), "--seed", SEED)
     minio.upload(sotto.folder / "lake", bucket, "lake")
-    tries, met = collections.Counter(), set()
+    tries = collections.Counter()
+    faults_met = set()
     faults = {
         "GET": itertools.cycle(["cut", 503, "lose", "cut"]),
         "PUT": itertools.cycle([503, "lose", 409]),
@@ -60,17 +70,16 @@ def test_a_bad_link_costs_time_and_nothing_else(sotto, minio, bucket):
     def fault(method, path):
         name = path.split("?")[0]
         tries[method, name] += 1
+        attempt = tries[method, name]
         if method == "PUT" and "/versions/" in path:
-            kind = {1: 409, 2: "lose"}.get(tries[method, name])
-        elif method == "GET" and "/shards/" in path and tries[method, name] < 3:
-            kind = ["stall", "slow"][tries[method, name] - 1]
+            kind = {1: 409, 2: "lose"}.get(attempt)
+        elif method == "GET" and "/shards/" in path and attempt < 3:
+            kind = {1: "stall", 2: "slow"}[attempt]
+        elif method in faults and "list-type" not in path and attempt in (1, 4):
+            kind = next(faults[method])
         else:
-            kind = (
-                next(faults[method])
-                if method in faults and "list-type" not in path and tries[method, name] in (1, 4)
-                else None
-            )
-        met.add(kind)
+            kind = None
+        faults_met.add(kind)
         return kind
 
     store = f"s3://{bucket}/store"
@@ -79,20 +88,21 @@ def test_a_bad_link_costs_time_and_nothing_else(sotto, minio, bucket):
         assert sotto.build(f"s3://{bucket}/lake", "--seed", SEED, to=store)["version"] == 1
         tries.clear()
         assert sotto.values(5, store=store) == [values[5]]
-    assert met >= {"cut", "stall", "slow", "lose", 409, 503}
+    assert faults_met >= {"cut", "stall", "slow", "lose", 409, 503}
     assert {f"store/{name}" for name in sotto.objects()} <= set(minio.names(bucket, "store"))
     assert len(minio.names(bucket, "store/public/versions")) == 1
-    starts = {int(span[6:].split("-")[0]) for method, path, span, _ in proxy.seen if "/shards/" in path and span}
-    assert any(start % (8 << 20) for start in starts), "no download went on from where it was cut"
+    spans = [span for _, path, span, _ in proxy.seen if "/shards/" in path and span]
+    starts = {int(span.removeprefix("bytes=").split("-")[0]) for span in spans}
+    assert any(start % DOWNLOAD_RANGE_BYTES for start in starts), "no download went on from where it was cut"
 
 
 def test_few_requests_and_no_unused_columns(sotto, minio, bucket):
-    for part in range(40):
-        count = 20 if part % 2 else 400
+    for file in range(40):
+        count = 20 if file % 2 else 400
         sotto.write(
-            f"small/{part}.parquet",
+            f"small/{file}.parquet",
             {"row_group_size": 150},
-            k=range(1000 * part, 1000 * part + count),
+            k=range(1000 * file, 1000 * file + count),
             x=range(count),
             v=random_values(count, 1_000),
         )
@@ -110,7 +120,8 @@ def test_few_requests_and_no_unused_columns(sotto, minio, bucket):
         for folder in "small", "wide":
             sotto.build(f"s3://{bucket}/{folder}/", "--value", "v", to=folder + "-store")
     requests = collections.Counter(path for _, path, _, _ in proxy.seen if path.startswith(f"/{bucket}/small/"))
-    assert len(requests) == 40 and max(requests.values()) <= 3
+    assert len(requests) == 40
+    assert max(requests.values()) <= 3
     assert sum(size for _, path, _, size in proxy.seen if "/wide/0" in path) < 9_000 * 200 * 1.25
 
 
@@ -121,9 +132,12 @@ def test_an_object_that_is_replaced_fails_the_build(sotto, minio, bucket):
 
     upload(0)
     reads = itertools.count()
-    with Proxy(
-        minio.port, lambda method, path: upload(1) if "data.parquet" in path and next(reads) == 2 else None
-    ) as proxy:
+
+    def replace_before_third_read(method, path):
+        if "data.parquet" in path and next(reads) == 2:
+            upload(1)
+
+    with Proxy(minio.port, replace_before_third_read) as proxy:
         assert "data.parquet changed during" in sotto.refuses(f"s3://{bucket}/lake", env=minio.env(proxy.server_port))
 
 
@@ -132,17 +146,18 @@ def test_racing_builds_publish_whole_versions_or_fail_clearly(sotto, minio, buck
     sotto.build(sotto.write(k=range(3_000), v=["old"] * 3_000), to=store)
     sources = [sotto.write(f"{n}.parquet", k=[n], v=[f"new{n}"]) for n in range(4)]
     builds = [sotto.start("build", source, "--changes", "--key", "k", "--to", store) for source in sources]
-    errors = [build.communicate()[1] for build in builds]
-    assert all(b.returncode == 0 or b"nothing was published" in error for b, error in zip(builds, errors, strict=True))
+    for build in builds:
+        _, error = build.communicate()
+        assert build.returncode == 0 or b"nothing was published" in error
     won = [build.returncode == 0 for build in builds]
-    assert any(won) and sotto.values(*range(4), store=store) == [f"new{n}" if ok else "old" for n, ok in enumerate(won)]
+    assert any(won)
+    assert sotto.values(*range(4), store=store) == [f"new{n}" if ok else "old" for n, ok in enumerate(won)]
     pointer = json.load(minio.client.get_object(Bucket=bucket, Key="store/public/latest.json")["Body"])
     assert pointer["version"] == 1 + sum(won)
     sotto.run("rollback", store, 1)
     sotto.run("gc", store, "--keep", 1, "--min-age", 0)
-    assert (
-        b"1 version whole" in sotto.run("verify", store).stdout and len(minio.names(bucket, "store/public/hints")) == 1
-    )
+    assert b"1 version whole" in sotto.run("verify", store).stdout
+    assert len(minio.names(bucket, "store/public/hints")) == 1
 
 
 def test_bad_access_is_named_at_once_and_without_secrets(sotto, minio, bucket):
@@ -168,15 +183,17 @@ def test_bad_access_is_named_at_once_and_without_secrets(sotto, minio, bucket):
         "AWS_ALLOW_HTTP",
         "found no credentials",
     ]
-    assert all(words in message and SECRET not in message for words, message in zip(expected, messages, strict=True)), (
-        messages
-    )
-    assert metadata.seen and time.monotonic() - start < 60
+    for words, message in zip(expected, messages, strict=True):
+        assert words in message
+        assert SECRET not in message
+    assert metadata.seen
+    assert time.monotonic() - start < 60
 
 
 @pytest.mark.parametrize("faults", [[404, 404], [503, "lose"], ["stale"], ["cut", "cut"], ["stall"], ["slow"]])
 def test_a_cdn_in_trouble_only_delays_a_client(sotto, minio, bucket, faults):
-    store, faults = f"s3://{bucket}/store", iter(list(faults))
+    store = f"s3://{bucket}/store"
+    faults = iter(faults)
     sotto.build(sotto.write(k=range(2_000), v=["value"] * 2_000), to=store)
     open_public(minio, bucket)
     with Proxy(minio.port, lambda method, path: next(faults, None)) as cdn, sotto.serve(store) as server:
@@ -186,16 +203,17 @@ def test_a_cdn_in_trouble_only_delays_a_client(sotto, minio, bucket, faults):
 
 
 def test_a_daemon_outlasts_its_store_and_restarts_without_it(sotto, minio, bucket):
-    store, down = f"s3://{bucket}/store", []
+    store = f"s3://{bucket}/store"
+    outage = threading.Event()
     sotto.build(sotto.write(k=["a"], v=["one"]), to=store)
-    with Proxy(minio.port, lambda method, path: "lose" if down else None) as proxy:
+    with Proxy(minio.port, lambda method, path: "lose" if outage.is_set() else None) as proxy:
         env = minio.env(proxy.server_port)
         with sotto.serve(store, "--cache", "copies", env=env) as server:
-            down.append(True)
+            outage.set()
             eventually(lambda: server.metric('store_trouble{table=""}'))
             assert sotto.get(server, "a")[0]["value"] == "one"
         with sotto.serve(store, "--cache", "copies", env=env) as server:
             assert sotto.get(server, "a", "--cache", "new")[0]["value"] == "one"
             sotto.build(sotto.write(k=["a"], v=["two"]), to=store)
-            down.clear()
+            outage.clear()
             eventually(lambda: sotto.get(server, "a")[0]["value"] == "two")

@@ -1,18 +1,23 @@
+"""CSV and TSV sources: the ways in which they are saved, and what is said of those that can't be read."""
+
 import gzip
 import json
 
 import pytest
 from support.command import SEED, random_values
 
+# One table, with quotes, delimiters and a line break inside its fields, in three dialects.
 CLEAN = 'k,v\n007,"a, ""b""; c"\né,\nx,"two\nlines"\n'
 SEMICOLONS = 'k;v\n007;"a, ""b""; c"\né;\nx;"two\nlines"\n'
 TABS = SEMICOLONS.replace("k;", "k\t").replace("7;", "7\t").replace("é;", "é\t").replace("x;", "x\t")
 
 
 def crlf(text):
+    """The text with Windows' line endings, except within the field that has two lines."""
     return text.replace("\n", "\r\n").replace("two\r", "two")
 
 
+# That table as various programs save it: each file's content, and the flags that it needs.
 SAVED = {
     "semicolons.csv": (SEMICOLONS.encode(), []),
     "tabs.tsv": (TABS.encode(), []),
@@ -62,11 +67,12 @@ def test_what_is_unclear_is_named(sotto, content, flags, expected):
     assert expected in sotto.refuses("t.csv", *flags)
 
 
-def test_a_long_file_is_read_in_pieces_from_s3(sotto, minio, bucket):
+def test_a_long_file_is_read_by_ranges_from_s3(sotto, minio, bucket):
     values = random_values(45_000, 400)
     text = "k\tv\tw\r\n" + "".join(f'{n}\t"{value}\r\n"\t{n}\r\n' for n, value in enumerate(values))
     minio.client.put_object(Bucket=bucket, Key="long.tsv", Body=text.encode())
     assert sotto.build(f"s3://{bucket}/long.tsv")["keys"] == len(values)
+    # The first row group ends among the middle keys.
     keys = [0, *range(40_400, 40_700, 9), 44_999]
     assert list(map(json.loads, sotto.values(*keys))) == [{"v": values[n] + "\r\n", "w": str(n)} for n in keys]
     minio.client.put_object(Bucket=bucket, Key="long.tsv", Body=(text + "44000\tx\ty").encode())

@@ -15,8 +15,11 @@ from .errors import BuildError, InputError
 if TYPE_CHECKING:
     import pyarrow as pa
 
-PART_BYTES = 40 << 20
+# A staged file takes about this much of a table, which is all that is held in memory at once.
+FILE_BYTES = 40 << 20
+# An Arrow dataset is scanned this many rows at a time.
 BATCH_ROWS = 8192
+# The end of the message for a table whose library isn't installed.
 WHY_A_LIBRARY = "read as bare files, it would bring deleted rows back"
 
 # pyiceberg doesn't read the settings that everything else takes from the environment.
@@ -33,7 +36,7 @@ ICEBERG_SETTINGS = {
 
 @dataclass
 class Import:
-    """As the struct of this name in the pipeline."""
+    """A table to be staged. The members are those of the Rust struct `Import`, which describes them."""
 
     format: Literal["delta", "iceberg", "memory"]
     location: str
@@ -41,12 +44,13 @@ class Import:
     columns: list[str]
     folder: str
 
-    def stage(self, held: object) -> str | None:
+    def stage(self, in_memory: object) -> str | None:
+        """Stages the table's rows, and returns the snapshot read. `in_memory` is the table of the format "memory"."""
         try:
             if self.format == "memory":
-                self._stage_held(held)
+                self._stage_from_memory(in_memory)
                 return None
-            batches, snapshot = self._delta() if self.format == "delta" else self._iceberg()
+            batches, snapshot = self._read_delta() if self.format == "delta" else self._read_iceberg()
             stage_batches(self.folder, batches)
             return snapshot
         except BuildError:
@@ -56,90 +60,112 @@ class Import:
             raise InputError(f"can't read {table}: {error}") from error
 
     def _select(self, names: Sequence[str]) -> list[str]:
-        """All columns if one that is wanted isn't there, so that the error can list them."""
+        """The wanted columns among a table's. If one is missing, all are staged, so that the error can list them."""
         wanted = {name.lower() for name in self.columns}
-        is_whole = wanted and wanted <= {name.lower() for name in names}
-        return [name for name in names if not is_whole or name.lower() in wanted]
+        present = {name.lower() for name in names}
+        if not wanted or not wanted <= present:
+            return list(names)
+        return [name for name in names if name.lower() in wanted]
 
-    def _snapshot(self) -> int | None:
-        if self.snapshot is not None and not self.snapshot.isdecimal():
+    def _snapshot_number(self) -> int | None:
+        """The snapshot that was asked for, or None for the current one."""
+        if self.snapshot is None:
+            return None
+        if not self.snapshot.isdecimal():
             raise InputError(f"--snapshot must be a number, not {self.snapshot!r}")
-        return None if self.snapshot is None else int(self.snapshot)
+        return int(self.snapshot)
 
-    def _delta(self) -> tuple[pa.RecordBatchReader, str]:
+    def _read_delta(self) -> tuple[pa.RecordBatchReader, str]:
+        """The rows of a Delta Lake table, and the version that they are from."""
         require("deltalake", "delta", f"{self.location} is a Delta Lake table: {WHY_A_LIBRARY}")
         import pyarrow as pa
         from deltalake import DeltaTable, QueryBuilder
 
-        table = DeltaTable(self.location, version=self._snapshot())
+        table = DeltaTable(self.location, version=self._snapshot_number())
         names = self._select([field.name for field in table.schema().fields])
         quoted = ", ".join('"' + name.replace('"', '""') + '"' for name in names)
         # Unlike its pyarrow dataset, the library's own engine applies deletion vectors and column mappings.
         rows = QueryBuilder().register("source", table).execute(f"select {quoted} from source")
         return pa.RecordBatchReader.from_stream(rows), str(table.version())
 
-    def _iceberg(self) -> tuple[pa.RecordBatchReader, str | None]:
+    def _read_iceberg(self) -> tuple[pa.RecordBatchReader, str | None]:
+        """The rows of an Iceberg table, and the snapshot that they are from. A table never written to has none."""
         require("pyiceberg", "iceberg", f"{self.location} is an Iceberg table: {WHY_A_LIBRARY}")
         from pyiceberg.table import StaticTable
 
-        settings = {
-            key: os.environ[name] for key, names in ICEBERG_SETTINGS.items() for name in names if name in os.environ
-        }
-        table = StaticTable.from_metadata(self.location, settings)
-        snapshot = self._snapshot()
-        scan = table.scan(snapshot_id=snapshot)
-        if snapshot is not None and scan.snapshot() is None:
-            raise InputError(f"{self.location} has no snapshot {snapshot}")
-        read = scan.snapshot()
-        batches = scan.select(*self._select([field.name for field in scan.projection().fields])).to_arrow_batch_reader()
-        return batches, str(read.snapshot_id) if read else None
+        table = StaticTable.from_metadata(self.location, _iceberg_settings())
+        number = self._snapshot_number()
+        scan = table.scan(snapshot_id=number)
+        snapshot = scan.snapshot()
+        if number is not None and snapshot is None:
+            raise InputError(f"{self.location} has no snapshot {number}")
+        names = self._select([field.name for field in scan.projection().fields])
+        batches = scan.select(*names).to_arrow_batch_reader()
+        return batches, str(snapshot.snapshot_id) if snapshot else None
 
-    def _stage_held(self, held: Any) -> None:
+    def _stage_from_memory(self, table: Any) -> None:
+        """Stages a Ray Dataset, an Arrow dataset, or anything that offers an Arrow stream."""
         if self.snapshot is not None:
             raise InputError("a table in memory has no snapshots")
         require("pyarrow", "arrow", "a table in memory needs pyarrow, which isn't installed")
         import pyarrow as pa
 
-        if "ray.data" in sys.modules and isinstance(held, sys.modules["ray.data"].Dataset):
+        # Ray is slow to import, and a program that holds a Dataset has imported it already.
+        if "ray.data" in sys.modules and isinstance(table, sys.modules["ray.data"].Dataset):
             from ._ray.dataset import stage_dataset
 
-            stage_dataset(self.folder, held.select_columns(self._select(held.columns())) if self.columns else held)
-        elif hasattr(held, "scanner"):
-            scanner = held.scanner(columns=self._select(held.schema.names), batch_size=BATCH_ROWS, batch_readahead=2)
+            stage_dataset(self.folder, table.select_columns(self._select(table.columns())) if self.columns else table)
+        elif hasattr(table, "scanner"):
+            scanner = table.scanner(columns=self._select(table.schema.names), batch_size=BATCH_ROWS, batch_readahead=2)
             stage_batches(self.folder, scanner.to_reader())
-        elif hasattr(held, "__arrow_c_stream__"):
-            batches = pa.RecordBatchReader.from_stream(held)
+        elif hasattr(table, "__arrow_c_stream__"):
+            batches = pa.RecordBatchReader.from_stream(table)
             stage_batches(self.folder, batches, self._select(batches.schema.names))
         else:
             raise InputError(
-                f"a source must be paths, an Arrow table or dataset, or a Ray Dataset, not {type(held).__name__}"
+                f"a source must be paths, an Arrow table or dataset, or a Ray Dataset, not {type(table).__name__}"
             )
 
 
+def _iceberg_settings() -> dict[str, str]:
+    """pyiceberg's settings from the environment. Of two variables for one setting, the later in the list wins."""
+    settings = {}
+    for setting, variables in ICEBERG_SETTINGS.items():
+        for variable in variables:
+            if variable in os.environ:
+                settings[setting] = os.environ[variable]
+    return settings
+
+
 def stage_batches(folder: str, batches: pa.RecordBatchReader, columns: list[str] | None = None) -> None:
+    """Stages a stream of batches as files of about `FILE_BYTES`, with only these columns if any are given."""
     import pyarrow as pa
 
-    for number, part in enumerate(_parts(batches)):
-        table = pa.Table.from_batches(part, batches.schema)
+    for number, batches_of_file in enumerate(_group_into_files(batches)):
+        table = pa.Table.from_batches(batches_of_file, batches.schema)
         stage_table(folder, number, table.select(columns) if columns else table)
 
 
-def _parts(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
-    """At least one part, so that even a table without rows shows its columns."""
-    part: list[pa.RecordBatch] = []
-    size = 0
+def _group_into_files(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    """The batches of each staged file. There is at least one, so that even a table without rows shows its columns."""
+    file: list[pa.RecordBatch] = []
+    file_bytes = 0
     for batch in batches:
-        step = max(1, len(batch) * PART_BYTES // max(batch.nbytes, 1))
-        for start in range(0, len(batch), step):
-            if size >= PART_BYTES:
-                yield part
-                part, size = [], 0
-            part.append(batch.slice(start, step))
-            size += batch.nbytes * len(part[-1]) // len(batch)
-    yield part
+        # A batch that is larger than a file is cut up.
+        rows_per_file = max(1, len(batch) * FILE_BYTES // max(batch.nbytes, 1))
+        for start in range(0, len(batch), rows_per_file):
+            if file_bytes >= FILE_BYTES:
+                yield file
+                file = []
+                file_bytes = 0
+            rows = batch.slice(start, rows_per_file)
+            file.append(rows)
+            file_bytes += batch.nbytes * len(rows) // len(batch)
+    yield file
 
 
 def stage_table(folder: str, number: int, table: pa.Table) -> None:
+    """Stages a table as file `number` of an import. The build reads it once and whole, so it has no statistics."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
