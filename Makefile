@@ -4,8 +4,11 @@ VENV := .work/venv
 BIN := $(VENV)/bin
 DEVELOP := VIRTUAL_ENV=$(CURDIR)/$(VENV) $(BIN)/maturin develop --quiet
 WASM := wasm32-unknown-unknown
+# It must read the rustdoc JSON of the Rust in use. This version reads that of Rust 1.95.
+SEMVER_CHECKS_VERSION := 0.51.0
+SEMVER_CHECKS := .work/cargo-semver-checks-$(SEMVER_CHECKS_VERSION)
 
-.PHONY: release demo examples web web-demo test test-released promises test-cross fuzz lint licences bench
+.PHONY: release demo examples web web-demo test test-released promises compatibility test-cross fuzz lint licences bench
 
 release:
 	cargo build --locked --release
@@ -43,6 +46,10 @@ test-released: $(VENV)/dev.installed
 promises: $(VENV)/dev.installed
 	SOTTO_ADD_PROMISES=1 $(BIN)/pytest tests/boundary/test_promises.py
 
+# lookup.proto and the crate sotto-client against each release. Takes buf, and the git history.
+compatibility: $(SEMVER_CHECKS)/bin/cargo-semver-checks
+	PATH=$(CURDIR)/$(SEMVER_CHECKS)/bin:$$PATH:$(CURDIR)/.work/tools/bin infra/check-compatibility
+
 # NEON under qemu. Needs qemu-user, gcc-aarch64-linux-gnu and libc6-dev-arm64-cross.
 test-cross:
 	SOTTO_KERNEL=neon infra/cross-cargo aarch64-unknown-linux-gnu test --locked --package sotto-kernels --lib
@@ -74,6 +81,11 @@ bench: web $(VENV)/dev.installed
 client/web/node_modules: client/web/package-lock.json
 	npm --prefix client/web ci --silent
 	touch $@
+
+# Its own debug profile optimises every dependency, which takes far longer than the check that it would speed up.
+$(SEMVER_CHECKS)/bin/cargo-semver-checks:
+	cargo install --quiet --locked --debug --root $(SEMVER_CHECKS) cargo-semver-checks@$(SEMVER_CHECKS_VERSION) \
+		--config 'profile.dev.debug=false' --config 'profile.dev.package."*".opt-level=0'
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
