@@ -1,3 +1,5 @@
+"""The fixtures that every folder of tests shares: the command, the Python packages and an S3 server."""
+
 import os
 import shutil
 import subprocess
@@ -11,6 +13,7 @@ from support.servers import ROOT, Minio
 
 @pytest.fixture(scope="session")
 def binary():
+    """The command under test: the one that SOTTO_BINARY names, or else a debug build of this tree."""
     if "SOTTO_BINARY" in os.environ:
         return Path(os.environ["SOTTO_BINARY"]).resolve()
     # With the features of `cargo test --workspace`, so that nothing is compiled twice.
@@ -32,6 +35,7 @@ def packages(binary, tmp_path_factory):
 
 @pytest.fixture
 def sotto(binary, tmp_path):
+    """The command, run in the test's own folder."""
     return Sotto([binary], tmp_path)
 
 
@@ -43,6 +47,7 @@ def packaged(packages, tmp_path):
 
 @pytest.fixture(scope="session")
 def minio(tmp_path_factory):
+    """An S3 server on loopback, which all tests share."""
     with Minio(tmp_path_factory.mktemp("minio")) as server:
         yield server
 

@@ -142,7 +142,7 @@ def test_metrics(sotto):
 
 def describe_metrics(role, server):
     """A line for the type of each metric, and one for the labels of each of its series."""
-    text = fetch(int(server.watch.rsplit(":", 1)[1]), "/metrics").body.decode()
+    text = fetch(server.metrics_port, "/metrics").body.decode()
     for name, type_ in re.findall(r"^# TYPE (\w+) (\w+)$", text, re.MULTILINE):
         yield f"{role} has the {type_} {name}"
     for name, labels in re.findall(r"^(\w+)(\{.*\})? ", text, re.MULTILINE):

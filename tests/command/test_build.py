@@ -1,3 +1,5 @@
+"""`sotto build`: its summary, its repeatability, and what it does with bad sources and flags."""
+
 import random
 import re
 
@@ -7,6 +9,7 @@ from support.command import SEED
 
 
 def numbered(sotto, count, name="data.parquet", **options):
+    """Writes a source with the keys k0, k1 and so on, whose values have several lengths, and returns its name."""
     return sotto.write(name, options, k=[f"k{n}" for n in range(count)], v=[f"v{n}" * (n % 7) for n in range(count)])
 
 
@@ -108,10 +111,10 @@ def test_bad_sources_get_clear_errors_and_leave_the_last_version(sotto):
 @pytest.mark.parametrize("compression", ["none", "snappy"])
 def test_damaged_parquet_never_panics(sotto, compression):
     columns = {"k": [f"k{n}" for n in range(50)], "v": [[n, None] for n in range(50)], "w": range(50)}
-    whole = (
-        sotto.folder / sotto.write(options={"compression": compression, "store_schema": False}, **columns)
-    ).read_bytes()
-    generator, refused = random.Random(2), 0
+    source = sotto.write(options={"compression": compression, "store_schema": False}, **columns)
+    whole = (sotto.folder / source).read_bytes()
+    generator = random.Random(2)
+    refused = 0
     for _ in range(150):
         damaged = bytearray(whole)
         for _ in range(3):

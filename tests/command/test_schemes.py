@@ -1,3 +1,5 @@
+"""The schemes and the kinds of table through the command: sets, partitions, blinding, copies and `sotto plan`."""
+
 import json
 import re
 import signal
@@ -64,17 +66,15 @@ def test_the_build_states_the_leak_and_the_client_must_allow_it(sotto):
         assert "--allow-reveal-bits 3" in sotto.fails("get", "7", "--server", server, "--allow-reveal-bits", 2)
         assert not sotto.files("cache") and server.metric("batch_queries_count") == 0
         assert sotto.get(server, "7", "--allow-reveal-bits", 3)[0]["found"]
-        assert (
-            0
-            < server.metric("scanned_bytes_total")
-            <= json.loads(sotto.run("versions", "store", "--json").stdout)[0]["table_bytes"] / 8
-        )
+        [version] = json.loads(sotto.run("versions", "store", "--json").stdout)
+        assert 0 < server.metric("scanned_bytes_total") <= version["table_bytes"] / 8
 
 
 def test_one_long_value_counts_in_full_towards_its_partitions_hint(sotto):
     source = sotto.write(k=range(2_000), v=["x" * 3_000_000, *random_values(1_999, 8)])
     assert "--max-hint" in sotto.refuses(source, "--reveal-bits", 4, "--max-hint", "200kB")
-    planned, built = (sotto.build(source, "--reveal-bits", 4, *flags)["hint_bytes"] for flags in (["--dry-run"], []))
+    planned = sotto.build(source, "--reveal-bits", 4, "--dry-run")["hint_bytes"]
+    built = sotto.build(source, "--reveal-bits", 4)["hint_bytes"]
     assert planned >= built == max(sotto.files("store/public/hints").values()) > 3_000_000
     assert "takes values of at most" in sotto.refuses(source, "--scheme", "double", to="other")
 
@@ -82,9 +82,8 @@ def test_one_long_value_counts_in_full_towards_its_partitions_hint(sotto):
 def test_a_daemon_refuses_a_table_that_it_cannot_serve(sotto):
     for name in "key", "other":
         sotto.run("keygen", "--blind", name)
-    assert (sotto.folder / "key").stat().st_mode & 0o777 == 0o600 and "never overwritten" in sotto.fails(
-        "keygen", "--blind", "key"
-    )
+    assert (sotto.folder / "key").stat().st_mode & 0o777 == 0o600
+    assert "never overwritten" in sotto.fails("keygen", "--blind", "key")
     sotto.build(sotto.write(k=["a"], v=["1"]), "--scheme", "pai", "--blind-key", "key")
     for flags, cause in [([], "--blind-key"), (["--blind-key", "other"], "--blind-key"), (["--part", "1/2"], "--part")]:
         assert cause in sotto.fails("serve", "store", "--listen", "127.0.0.1:0", *flags)
@@ -93,7 +92,8 @@ def test_a_daemon_refuses_a_table_that_it_cannot_serve(sotto):
 def test_a_blinded_table_never_falls_back_to_an_open_version(sotto):
     sotto.run("keygen", "--blind", "key")
     sotto.build(sotto.write(k=["a"], v=["1"]))
-    before, serve = sotto.objects(), ["store", "--cache", "copies", "--listen", "127.0.0.1:0"]
+    before = sotto.objects()
+    serve = ["store", "--cache", "copies", "--listen", "127.0.0.1:0"]
     with sotto.serve(*serve):
         pass
     sotto.build("data.parquet", "--blind-key", "key", "--reconfigure")
@@ -106,12 +106,10 @@ def test_copies_and_accounts_outlive_the_daemon_and_no_log_holds_the_key(sotto):
     sotto.run("keygen", "--blind", "key")
     (sotto.folder / "tokens").write_text("# ours\nsecret\n")
     source = sotto.write(k=["a", "b"], v=["1", "2"])
-    logs = [
-        sotto.run(
-            "build", source, "--key", "k", "--to", "store", "--scheme", "pai", "--blind-key", "key", "--chargeable"
-        ).stderr
-    ]
-    address, token = "127.0.0.1:0", ["--token-file", "tokens"]
+    chargeable = ["--scheme", "pai", "--blind-key", "key", "--chargeable"]
+    logs = [sotto.run("build", source, "--key", "k", "--to", "store", *chargeable).stderr]
+    address = "127.0.0.1:0"
+    token = ["--token-file", "tokens"]
     for key, value, sets_up in [("a", b"1\n", True), ("b", b"2\n", False), ("c", b"\n", False)]:
         with sotto.serve(
             "store", "--blind-key", "key", "--state", "kept", "--listen", address, "--log-level", "debug", *token
@@ -134,7 +132,9 @@ def test_a_set_up_that_is_killed_on_either_side_leaves_nothing(sotto):
             eventually(lambda: sotto.files("state"))
             (get if victim == "client" else server.process).kill()
             assert get.wait() in (2, -signal.SIGKILL)
-            eventually(lambda victim=victim: victim == "daemon" or not sotto.files("state"))
+            # What a killed daemon leaves is removed by the next one, below.
+            if victim == "client":
+                eventually(lambda: not sotto.files("state"))
     with sotto.serve() as server:
         eventually(lambda: not sotto.files("state"))
         gets = [sotto.start("get", key, "--server", server) for key in (7, 7, 8)]
@@ -158,14 +158,13 @@ def test_the_plan_has_the_builds_sizes_and_recommends_by_lookups(sotto):
         for size in "table_bytes", "hint_bytes", "setup_bytes", "query_bytes", "answer_bytes":
             assert [plan["schemes"][index][size] for plan in plans] == [built[size]] * 2
     for lookups, scheme in (1, "whispir"), (500, "simple"):
-        assert (
-            f"recommended: --scheme {scheme}"
-            in sotto.run("plan", "--keys", 2**24, "--value-bytes", 32, "--lookups", lookups).stdout.decode()
-        )
+        comparison = sotto.run("plan", "--keys", 2**24, "--value-bytes", 32, "--lookups", lookups).stdout.decode()
+        assert f"recommended: --scheme {scheme}" in comparison
     assert "--value-bytes" in sotto.fails("plan", "--keys", 5)
 
 
 def example(sotto, name):
+    """Runs a script of examples/ with the command under test, and returns what it printed."""
     return subprocess.check_output([sys.executable, ROOT / "examples" / name, *sotto.command], text=True)
 
 

@@ -1,3 +1,5 @@
+"""`sotto serve` and `sotto get` together, and the commands that look after a store."""
+
 import functools
 import http.server
 import json
@@ -14,6 +16,7 @@ from support.servers import ROOT
 
 @pytest.fixture
 def table(sotto):
+    """The command, with a `store` whose keys and values include a null, an empty key and bytes that aren't UTF-8."""
     sotto.build(
         sotto.write(k=[b"a", b"null", b"raw", b"\xff", b""], v=[b"text", None, b"\xff\x00", b"odd key", b"no key"])
     )
@@ -41,9 +44,8 @@ def test_get_takes_a_file_of_keys(table):
     with table.serve() as server:
         result = table.run("get", "--keys-file", "keys.txt", "--server", server, status=1)
         assert result.stdout == b"text\n\n" and "keys.txt line 3" in result.stderr
-        assert (
-            table.run("get", "--keys-file", "-", "--server", server, stdin=b"a\n" * 99 + b"a").stdout == b"text\n" * 100
-        )
+        piped = table.run("get", "--keys-file", "-", "--server", server, stdin=b"a\n" * 99 + b"a")
+        assert piped.stdout == b"text\n" * 100
         assert "can't read absent.txt" in table.fails("get", "--keys-file", "absent.txt", "--server", server)
 
 

@@ -1,3 +1,5 @@
+"""How columns of each type become keys and values."""
+
 import datetime
 import json
 import uuid

@@ -25,27 +25,18 @@ def accepts(sotto):
     return check
 
 
-def objects(name):
+def kubernetes_objects(name):
+    """The objects in a file of infra/kubernetes, by their kind."""
     return {item["kind"]: item for item in yaml.safe_load_all((INFRA / "kubernetes" / name).read_text())}
 
 
 def test_the_compose_file_is_valid_and_its_flags_exist(accepts):
-    resolved = [
-        tool("docker-compose"),
-        "-f",
-        INFRA / "compose.yaml",
-        "--profile",
-        "build",
-        "config",
-        "--format",
-        "json",
-    ]
-    services = json.loads(subprocess.check_output(resolved))["services"]
+    compose = [tool("docker-compose"), "-f", INFRA / "compose.yaml", "--profile", "build"]
+    services = json.loads(subprocess.check_output([*compose, "config", "--format", "json"]))["services"]
     accepts(*services["daemon"]["command"])
     accepts(*services["build"]["entrypoint"][1:])
-    assert set(re.findall(r"\$\{(\w+)}", (INFRA / "cdn/sotto.conf.template").read_text())) == set(
-        services["cdn"]["environment"]
-    )
+    template = (INFRA / "cdn/sotto.conf.template").read_text()
+    assert set(re.findall(r"\$\{(\w+)}", template)) == set(services["cdn"]["environment"])
 
 
 def test_the_images_variables_are_flags(sotto):
@@ -55,24 +46,23 @@ def test_the_images_variables_are_flags(sotto):
     }
     assert instructions <= {"FROM", "WORKDIR", "COPY", "RUN", "USER", "ENV", "EXPOSE", "ENTRYPOINT", "CMD"}
     assert set(re.findall(r"--from=(\w+)", text)) <= set(re.findall(r" AS (\w+)", text))
-    assert set(re.findall(r"SOTTO_\w+", text)) <= set(
-        re.findall(r"SOTTO_\w+", sotto.run("serve", "--help").stdout.decode())
-    )
+    help_text = sotto.run("serve", "--help").stdout.decode()
+    assert set(re.findall(r"SOTTO_\w+", text)) <= set(re.findall(r"SOTTO_\w+", help_text))
 
 
 def test_the_daemons_manifest_fits_the_daemon(sotto, accepts):
-    pod = objects("daemon.yaml")["Deployment"]["spec"]["template"]["spec"]
+    pod = kubernetes_objects("daemon.yaml")["Deployment"]["spec"]["template"]["spec"]
     [container] = pod["containers"]
     accepts(*container["args"])
     assert {mount["name"] for mount in container["volumeMounts"]} == {volume["name"] for volume in pod["volumes"]}
     sotto.build(sotto.write(k=["a"], v=["1"]))
     with sotto.serve() as server:
         for probe in "readinessProbe", "livenessProbe":
-            assert fetch(int(server.watch.rsplit(":", 1)[1]), container[probe]["httpGet"]["path"]).status == 200
+            assert fetch(server.metrics_port, container[probe]["httpGet"]["path"]).status == 200
 
 
 def test_the_nightly_builds_flags_exist(accepts):
-    job = yaml.safe_load(objects("build.yaml")["ConfigMap"]["data"]["rayjob.yaml"])
+    job = yaml.safe_load(kubernetes_objects("build.yaml")["ConfigMap"]["data"]["rayjob.yaml"])
     for command in job["spec"]["entrypoint"].split("&&"):
         accepts(*shlex.split(command)[1:])
 
@@ -92,11 +82,7 @@ def test_every_alert_is_valid_uses_real_metrics_and_is_in_the_runbook(sotto):
     sotto.build(sotto.write(k=["a"], v=["1"]))
     with sotto.serve() as server:
         sotto.fails("get", "a", "--server", server, "--table", "other")
-        real = set(
-            re.findall(
-                r"^sotto_\w+", fetch(int(server.watch.rsplit(":", 1)[1]), "/metrics").body.decode(), re.MULTILINE
-            )
-        )
+        real = set(re.findall(r"^sotto_\w+", fetch(server.metrics_port, "/metrics").body.decode(), re.MULTILINE))
     runbook = (ROOT / "docs/operating.md").read_text()
     for rule in yaml.safe_load(file.read_text())["groups"][0]["rules"]:
         assert set(re.findall(r"sotto_\w+", rule["expr"])) <= real and rule["alert"] in runbook
@@ -114,6 +100,6 @@ def test_the_manuals_commands_and_links_exist(page, accepts):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists()
-        assert not anchor or anchor in {
-            h.lower().replace(" ", "-") for h in re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-        }
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in {heading.lower().replace(" ", "-") for heading in headings}

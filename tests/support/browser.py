@@ -8,6 +8,7 @@ import threading
 
 from playwright.sync_api import sync_playwright
 
+# Flags that turn off Chromium's own traffic.
 QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -20,6 +21,8 @@ NO_NAMES = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 class Pages(http.server.SimpleHTTPRequestHandler):
+    """Serves files to pages of any origin, and logs nothing."""
+
     def end_headers(self):
         self.send_header("Access-Control-Allow-Origin", "*")
         super().end_headers()
@@ -30,6 +33,7 @@ class Pages(http.server.SimpleHTTPRequestHandler):
 
 @contextlib.contextmanager
 def site(folder):
+    """Serves a folder on loopback, and yields its URL."""
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Pages, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
@@ -40,6 +44,7 @@ def site(folder):
 
 @contextlib.contextmanager
 def chromium():
+    """Yields a headless browser that can resolve no host's name."""
     with sync_playwright() as playwright:
         options = {"executable_path": shutil.which("chromium"), "args": [*QUIET, NO_NAMES, "--no-proxy-server"]}
         with contextlib.closing(playwright.chromium.launch(**options)) as browser:

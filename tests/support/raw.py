@@ -8,8 +8,12 @@ import pytest
 from blake3 import blake3
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+QUERY_BYTES_PER_COLUMN = 4
+
 
 class Raw:
+    """A gRPC channel to a daemon with none of the client's checks. Call `manifest` before `request` or `hint`."""
+
     def __init__(self, protocol, server, *options):
         self.messages, stubs = protocol
         own = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1), *options]
@@ -17,39 +21,45 @@ class Raw:
         self.stub = stubs.LookupStub(self.channel)
 
     def manifest(self, **options):
+        """Fetches the newest manifest, and notes its digest, its hints and the size of a query in `simple`."""
         file = self.stub.GetManifest(self.messages.GetManifestRequest(), **options).manifest
-        self.digest, manifest = blake3(file).digest(), json.loads(file)
+        self.digest = blake3(file).digest()
+        manifest = json.loads(file)
         partition = manifest["partition"]
-        self.query_bytes = 4 * partition["segments"] * partition["segment_length"]
+        self.query_bytes = QUERY_BYTES_PER_COLUMN * partition["segments"] * partition["segment_length"]
         self.hints = [shard["hint"] for layer in partition["layers"] for shard in layer["shards"]]
         return manifest
 
     def request(self, count=1, **fields):
+        """A request with `count` queries of zeros. `fields` replace or add to its own."""
         return self.messages.QueryRequest(
             **{"manifest_digest": self.digest, "queries": [bytes(self.query_bytes)] * count} | fields
         )
 
     def hint(self):
+        """The stream of the first shard's hint."""
         return self.stub.GetHint(self.messages.GetHintRequest(digest=bytes.fromhex(self.hints[0]["digest"])))
 
     def is_serving(self, service=""):
-        return (
-            health_pb2_grpc.HealthStub(self.channel).Check(health_pb2.HealthCheckRequest(service=service)).status == 1
-        )
+        """Whether the gRPC health check reports this service, or the daemon as a whole, as serving."""
+        reply = health_pb2_grpc.HealthStub(self.channel).Check(health_pb2.HealthCheckRequest(service=service))
+        return reply.status == health_pb2.HealthCheckResponse.SERVING
 
 
 def refusal(call):
+    """The gRPC status and the `sotto-reason` of a call that must be refused."""
     with pytest.raises(grpc.RpcError) as caught:
         call()
     return caught.value.code().name, dict(caught.value.trailing_metadata()).get("sotto-reason")
 
 
 def connect(server):
+    """A bare TCP connection to a daemon."""
     return socket.create_connection(("127.0.0.1", int(server.rsplit(":", 1)[1])), timeout=30)
 
 
 def is_closed(connection):
-    """Waits for the daemon to close it."""
+    """Waits for the daemon to close a connection, and then returns True."""
     try:
         while connection.recv(4096):
             pass

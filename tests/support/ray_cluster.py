@@ -1,4 +1,8 @@
-"""A two-node Ray cluster that stays on this machine. It prints its address and settings, and obeys standard input."""
+"""A two-node Ray cluster that stays on this machine.
+
+It prints its address and settings. The line `kill` on its standard input then kills the second node, and any other
+line starts that node again.
+"""
 
 import json
 import os
