@@ -2,98 +2,150 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytes::Bytes;
+use sotto_clock::Clock;
 use sotto_schemas::paths::Kind;
 use sotto_schemas::{Digest, Object, Version};
+use tempfile::NamedTempFile;
 
-use crate::fetch::map_file;
-use crate::{Error, Store};
+use crate::error::Error;
+use crate::mapping::map_file;
+use crate::objects;
+use crate::storage::Storage;
+use crate::store::Store;
 
+/// The start of a file's name while it is being written.
 const PARTIAL: &str = ".partial-";
+/// A partial file that nobody has written to for longer than this was left by a crash.
+const STALE_AFTER: Duration = Duration::from_secs(10 * 60);
 
 /// Where copies are kept while they are mapped.
 pub struct Cache {
+    /// `None` if the copies have no names.
     folder: Option<PathBuf>,
+    clock: Clock,
 }
 
 impl Cache {
     /// Copies without a name, in the system's temporary folder. They go when they are dropped, even after a crash.
     pub fn unnamed() -> Self {
-        Self { folder: None }
+        Self { folder: None, clock: Clock::system() }
     }
 
     /// Copies in `folder`, named by digest, which a later process can use again.
     pub fn in_folder(folder: PathBuf) -> Result<Self, Error> {
         fs::create_dir_all(&folder).map_err(Error::io("make the cache", &folder))?;
-        Ok(Self { folder: Some(folder) })
+        Ok(Self { folder: Some(folder), clock: Clock::system() })
+    }
+
+    /// Tells the age of half-written files by `clock`, and not by the system's.
+    #[must_use]
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
     }
 
     /// Maps a verified copy of an object. Unless a whole one is here, it is fetched from the store, if there is one.
     pub fn fetch(&self, store: Option<&Store>, kind: Kind, object: Object) -> Result<Bytes, Error> {
-        let store = store.ok_or_else(|| Error::Missing(format!("the cache's copy of {}", object.digest)));
+        let storage = || match store {
+            Some(store) => Ok(store.storage()),
+            None => Err(Error::Missing(format!("the cache's copy of {}", object.digest))),
+        };
         let Some(folder) = &self.folder else {
-            let folder = std::env::temp_dir();
-            let mut file = tempfile::tempfile_in(&folder).map_err(Error::io("write in", &folder))?;
-            store?.copy(kind, object, &mut file, &folder)?;
-            return map_file(&file).map_err(Error::io("map a file in", &folder));
+            return objects::map_temporary_copy(|file, folder| objects::copy(storage()?, kind, object, file, folder));
         };
         let path = folder.join(object.digest.to_string());
-        if let Some(bytes) = File::open(&path).and_then(|file| map_file(&file)).ok().filter(|b| Object::of(b) == object)
+        if let Ok(bytes) = File::open(&path).and_then(|file| map_file(&file))
+            && Object::of(&bytes) == object
         {
             return Ok(bytes);
         }
-        let mut file =
-            tempfile::Builder::new().prefix(PARTIAL).tempfile_in(folder).map_err(Error::io("write in", folder))?;
-        store?.copy(kind, object, &mut file, &path)?;
+        let mut file = partial_file(folder).map_err(Error::io("write in", folder))?;
+        objects::copy(storage()?, kind, object, &mut file, &path)?;
         let file = file.persist(&path).map_err(|failure| Error::io("write", &path)(failure.error))?;
         map_file(&file).map_err(Error::io("map", &path))
     }
 
-    /// Its name tells the store, so that a cache that was used for another is never taken for this one's.
-    fn manifest_file(&self, location: &str) -> Option<PathBuf> {
-        let local = crate::Storage::local_path(location).ok()?.and_then(|path| std::path::absolute(path).ok());
-        let location = local.map_or(location.into(), |path| path.display().to_string());
-        Some(self.folder.as_ref()?.join(format!("{}.json", Digest::of(location.trim_end_matches('/').as_bytes()))))
-    }
-
     /// Records the version of the store at `location` whose objects are all here.
     pub fn remember(&self, location: &str, version: &Version) -> Result<(), Error> {
-        let Some((folder, path)) = self.folder.as_ref().zip(self.manifest_file(location)) else { return Ok(()) };
-        let write =
-            |mut file: tempfile::NamedTempFile| file.write_all(version.file()).and_then(|()| Ok(file.persist(&path)?));
-        tempfile::Builder::new()
-            .prefix(PARTIAL)
-            .tempfile_in(folder)
-            .and_then(write)
-            .map(drop)
-            .map_err(Error::io("write", &path))
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let Some(path) = manifest_file(folder, location) else { return Ok(()) };
+        let write = || -> io::Result<()> {
+            let mut file = partial_file(folder)?;
+            file.write_all(version.file())?;
+            file.persist(&path)?;
+            Ok(())
+        };
+        write().map_err(Error::io("write", &path))
     }
 
-    /// The version that was last remembered for that store.
+    /// The version that was last [remembered](Cache::remember) for the store at `location`.
     pub fn version(&self, location: &str) -> Option<Version> {
-        Version::parse(fs::read(self.manifest_file(location)?).ok()?.into()).ok()
+        let path = manifest_file(self.folder.as_ref()?, location)?;
+        Version::parse(fs::read(path).ok()?.into()).ok()
     }
 
-    /// Removes the copies of all other objects, and what a crash left half written.
+    /// Removes the copies of all objects that aren't `wanted`, and what a crash left half written.
     pub fn keep_only(&self, wanted: &HashSet<Digest>) -> Result<(), Error> {
         let Some(folder) = &self.folder else { return Ok(()) };
         for entry in fs::read_dir(folder).map_err(Error::io("list", folder))?.flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            if name.parse().is_ok_and(|digest| !wanted.contains(&digest))
-                || name.starts_with(PARTIAL) && is_stale(&entry.path())
-            {
-                fs::remove_file(entry.path()).map_err(Error::io("delete", &entry.path()))?;
+            let path = entry.path();
+            let is_unwanted_copy = name.parse().is_ok_and(|digest| !wanted.contains(&digest));
+            if is_unwanted_copy || (name.starts_with(PARTIAL) && self.is_stale(&path)) {
+                fs::remove_file(&path).map_err(Error::io("delete", &path))?;
             }
         }
         Ok(())
     }
+
+    /// Whether nobody has written to the file for [`STALE_AFTER`].
+    fn is_stale(&self, path: &Path) -> bool {
+        let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
+        modified.is_ok_and(|time| self.clock.age_of(time).as_secs() > STALE_AFTER.as_secs())
+    }
 }
 
-/// Whether nobody has written to the file for ten minutes.
-fn is_stale(path: &Path) -> bool {
-    let modified = fs::metadata(path).and_then(|metadata| metadata.modified());
-    modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age.as_secs() > 600))
+/// A new file in `folder`, which gets its real name once it is whole.
+fn partial_file(folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(PARTIAL).tempfile_in(folder)
+}
+
+/// Where the manifest of the store at `location` is remembered, or `None` if that is no valid location.
+///
+/// The file's name tells the store, so that a cache that was used for another is never taken for this one's.
+fn manifest_file(folder: &Path, location: &str) -> Option<PathBuf> {
+    let local = Storage::local_path(location).ok()?.and_then(|path| std::path::absolute(path).ok());
+    let location = local.map_or(location.into(), |path| path.display().to_string());
+    let digest = Digest::of(location.trim_end_matches('/').as_bytes());
+    Some(folder.join(format!("{digest}.json")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_half_written_file_is_removed_only_once_it_is_stale() {
+        let folder = tempfile::tempdir().unwrap();
+        let clock = Clock::system();
+        let cache = Cache::in_folder(folder.path().into()).unwrap().with_clock(clock.clone());
+        let partial = partial_file(folder.path()).unwrap();
+        let digest = Digest::of(b"wanted");
+        let copy = folder.path().join(digest.to_string());
+        fs::write(&copy, b"wanted").unwrap();
+        let wanted = HashSet::from([digest]);
+
+        clock.skip(STALE_AFTER / 2);
+        cache.keep_only(&wanted).unwrap();
+        assert!(partial.path().exists(), "a download that may be running lost its file");
+
+        clock.skip(STALE_AFTER);
+        cache.keep_only(&wanted).unwrap();
+        assert!(!partial.path().exists());
+        assert!(copy.exists());
+    }
 }

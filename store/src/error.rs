@@ -1,3 +1,5 @@
+//! The crate's one error type.
+
 use sotto_schemas::FormatError;
 
 /// What can go wrong with a store.
@@ -9,7 +11,7 @@ pub enum Error {
     Location {
         /// The path or URL.
         location: String,
-        /// What is wrong with it.
+        /// What is wrong with the location.
         reason: String,
     },
     /// There is no such folder.
@@ -30,9 +32,9 @@ pub enum Error {
     /// The storage failed.
     #[error("can't {verb} {path}: {reason}")]
     Storage {
-        /// What was tried.
+        /// What was tried, such as "read".
         verb: &'static str,
-        /// On which file.
+        /// The path or URL of the file.
         path: String,
         /// What the storage said.
         reason: String,
@@ -40,9 +42,9 @@ pub enum Error {
     /// A file is not what its manifest says, or can't be understood.
     #[error("{path}: {problem}")]
     Format {
-        /// The file.
+        /// The path or URL of the file.
         path: String,
-        /// What is wrong with it.
+        /// What is wrong with the file.
         problem: FormatError,
     },
     /// The store has no version at all.
@@ -51,7 +53,7 @@ pub enum Error {
     /// The store has no version of this number.
     #[error("{store} has no version {version}\n  help: list them with `sotto versions`")]
     NoSuchVersion {
-        /// The store.
+        /// The path or URL of the store.
         store: String,
         /// The number asked for.
         version: u64,
@@ -65,6 +67,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// For `map_err`: reports that the system could not do `verb` to the local file or folder at `path`.
     pub(crate) fn io(verb: &'static str, path: &std::path::Path) -> impl FnOnce(std::io::Error) -> Self {
         move |error| Self::Storage { verb, path: path.display().to_string(), reason: error.to_string() }
     }

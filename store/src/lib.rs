@@ -1,21 +1,25 @@
 //! Versions of a table in object storage: publishing, fetching, caching, verifying and collecting.
 //!
+//! [`Storage`] is the files under one folder or prefix. A [`Store`] arranges them as versions, and a [`Cache`] keeps a
+//! daemon's copies of their objects.
+//!
 //! The calls block, since their callers are threads that compute. Requests to a cloud run on one shared runtime.
+//!
+//! This crate is internal to Sotto, and may change in any release.
 
 mod cache;
-mod cloud;
-mod collect;
 mod error;
-mod fetch;
-mod lease;
-mod publish;
+mod mapping;
+mod objects;
+mod random;
 mod storage;
-mod versions;
+mod store;
 
 pub use cache::Cache;
-pub use collect::{Collected, Retention};
 pub use error::Error;
-pub use fetch::Verified;
-pub use lease::{Lease, Workspace};
 pub use storage::{Entry, Storage, Write};
-pub use versions::{Head, Store};
+pub use store::collect::{CollectionReport, Retention};
+pub use store::rollback::Reconfiguration;
+pub use store::verify::VerificationReport;
+pub use store::workspace::{Lease, Workspace};
+pub use store::{Head, Store};

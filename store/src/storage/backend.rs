@@ -1,0 +1,187 @@
+//! Making one blocking call to `object_store`: which client and path it gets, when it is tried again, and what its
+//! failure means.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+
+use super::cloud::Bucket;
+use super::diagnosis;
+use super::location::CloudUrl;
+use crate::error::Error;
+
+/// How often a call to a cloud starts after what `object_store` doesn't retry: a conflict, a lost upload, or a cut in
+/// a listing or in the body of an error.
+const TRIES: u32 = 5;
+
+/// What a call does. Its name is the verb in an error's message.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub(super) enum Operation {
+    Read,
+    Find,
+    List,
+    Write,
+    Delete,
+}
+
+/// The clients of `object_store` for one location.
+#[derive(Clone)]
+pub(super) struct Backend {
+    /// The path or URL as it was given.
+    location: String,
+    synced: Arc<dyn ObjectStore>,
+    unsynced: Arc<dyn ObjectStore>,
+    place: Place,
+}
+
+/// Where the files are.
+#[derive(Clone)]
+enum Place {
+    /// A local folder, by its canonical path.
+    Folder(PathBuf),
+    Cloud {
+        prefix: Path,
+        bucket: Bucket,
+    },
+}
+
+impl Backend {
+    /// Opens `folder`, which `location` names and which must exist.
+    pub fn in_folder(location: &str, folder: &std::path::Path) -> Result<Self, Error> {
+        let folder = folder.canonicalize().map_err(|error| match error.kind() {
+            std::io::ErrorKind::NotFound => Error::NoFolder(location.into()),
+            _ => unusable(location, error),
+        })?;
+        if !folder.is_dir() {
+            return Err(unusable(location, "it is a file, not a folder"));
+        }
+        let files = LocalFileSystem::new_with_prefix(&folder).map_err(|error| unusable(location, error))?;
+        Ok(Self {
+            location: location.into(),
+            synced: Arc::new(files.clone().with_fsync(true)),
+            unsynced: Arc::new(files),
+            place: Place::Folder(folder),
+        })
+    }
+
+    /// Connects to the bucket that the URL `location` names.
+    pub fn in_cloud(location: &str) -> Result<Self, Error> {
+        let url = CloudUrl::split(location);
+        let prefix = Path::parse(url.prefix).map_err(|error| unusable(location, error))?;
+        let bucket = Bucket::connect(url.scheme, url.bucket).map_err(|reason| unusable(location, reason))?;
+        Ok(Self {
+            location: location.into(),
+            synced: bucket.reader.clone(),
+            unsynced: bucket.reader.clone(),
+            place: Place::Cloud { prefix, bucket },
+        })
+    }
+
+    /// The path or URL as it was given.
+    pub fn location(&self) -> &str {
+        &self.location
+    }
+
+    /// The client for reads, and for writes that must survive a power cut.
+    pub fn synced(&self) -> &dyn ObjectStore {
+        &*self.synced
+    }
+
+    /// The client for changes that need not survive a power cut. Only on a local disk does that save time.
+    pub fn unsynced(&self) -> &dyn ObjectStore {
+        &*self.unsynced
+    }
+
+    /// The folder, if the files are local.
+    pub fn folder(&self) -> Option<&std::path::Path> {
+        match &self.place {
+            Place::Folder(folder) => Some(folder),
+            Place::Cloud { .. } => None,
+        }
+    }
+
+    /// The bucket, if the files are in a cloud.
+    pub fn bucket(&self) -> Option<&Bucket> {
+        match &self.place {
+            Place::Folder(_) => None,
+            Place::Cloud { bucket, .. } => Some(bucket),
+        }
+    }
+
+    /// A file's path or URL, for messages.
+    pub fn describe(&self, name: &str) -> String {
+        format!("{}/{name}", self.location.trim_end_matches('/'))
+    }
+
+    /// A file's path as the clients take it.
+    pub fn path(&self, name: &str) -> Result<Path, Error> {
+        let path = match &self.place {
+            Place::Folder(_) => Path::parse(name),
+            Place::Cloud { prefix, .. } => Path::parse(format!("{prefix}/{name}").trim_matches('/')),
+        };
+        path.map_err(|error| unusable(&self.describe(name), error))
+    }
+
+    /// Runs `call` on the path of the file `name`, and again if a cloud fails in a way that may pass.
+    pub fn run<T>(
+        &self,
+        operation: Operation,
+        name: &str,
+        call: impl AsyncFn(Path) -> object_store::Result<T>,
+    ) -> Result<T, Error> {
+        let path = self.path(name)?;
+        let mut tries = 1;
+        loop {
+            match self.block_on(call(path.clone())) {
+                Err(error) if tries < TRIES && self.bucket().is_some() && may_pass(operation, &error) => tries += 1,
+                result => return result.map_err(|error| self.failure(operation, name, error)),
+            }
+        }
+    }
+
+    /// Waits for `work` on the calling thread.
+    ///
+    /// Outside a runtime, `object_store` does local I/O on that thread too, which is what a stage wants.
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        let _inside = self.bucket().map(|bucket| bucket.runtime.enter());
+        // Called from inside a task, the work would otherwise wait for that task to yield, which it never does.
+        futures::executor::block_on(tokio::task::unconstrained(work))
+    }
+
+    /// What it means that `operation` on the file `name` ended in `error`.
+    pub fn failure(&self, operation: Operation, name: &str, error: object_store::Error) -> Error {
+        let path = self.describe(name);
+        // What a write or a listing doesn't find is the bucket or an upload, and not the file.
+        let needs_the_file = !matches!(operation, Operation::Write | Operation::List);
+        match error {
+            object_store::Error::NotFound { .. } if needs_the_file => Error::Missing(path),
+            object_store::Error::Precondition { .. } if operation == Operation::Read => Error::Changed(path),
+            error => {
+                let reason = match self.bucket() {
+                    Some(bucket) => diagnosis::explain(&error, &bucket.settings),
+                    None => error.to_string(),
+                };
+                Error::Storage { verb: operation.into(), path, reason }
+            }
+        }
+    }
+}
+
+/// Whether a call to a cloud that ended in `error` is worth starting again.
+fn may_pass(operation: Operation, error: &object_store::Error) -> bool {
+    match error {
+        // To a write, these mean a conflict with another write, and a multipart upload that the cloud has lost.
+        object_store::Error::AlreadyExists { .. } | object_store::Error::NotFound { .. } => {
+            operation == Operation::Write
+        }
+        error => diagnosis::is_broken_body(error),
+    }
+}
+
+fn unusable(location: &str, reason: impl ToString) -> Error {
+    Error::Location { location: location.into(), reason: reason.to_string() }
+}

@@ -1,0 +1,102 @@
+//! Writing a file so that a reader sees all of it or none.
+
+use bytes::Bytes;
+use object_store::path::Path;
+use object_store::{Attribute, Attributes, ObjectStore, PutMode, PutOptions, WriteMultipart};
+
+use super::backend::Backend;
+use super::{TRANSFER_BYTES, TRANSFERS_AT_ONCE};
+
+/// A longer file may take so long to send that the cloud's silence meanwhile is no sign of trouble.
+const MAX_QUICK_UPLOAD_BYTES: usize = 64 << 10;
+/// A longer file goes to a cloud as a multipart upload.
+const MAX_SINGLE_UPLOAD_BYTES: u64 = 2 * TRANSFER_BYTES;
+/// The most ranges in a multipart upload. S3 takes 10,000.
+const MAX_MULTIPART_RANGES: u64 = 9_000;
+
+/// How a file is written. In every case a reader sees all of it or none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Write {
+    /// The file need not survive a power cut.
+    Scratch,
+    /// The file is synced.
+    Durable,
+    /// The file is synced, and caches may keep it for good.
+    Immutable,
+    /// The file is synced, and caches must soon ask for it again.
+    Pointer,
+}
+
+/// Writes a file, replacing any that is there.
+pub(super) async fn put(backend: &Backend, path: &Path, bytes: Bytes, how: Write) -> object_store::Result<()> {
+    let client = match backend.bucket() {
+        Some(bucket) if bytes.len() > MAX_QUICK_UPLOAD_BYTES => &*bucket.uploader,
+        _ if how == Write::Scratch => backend.unsynced(),
+        _ => backend.synced(),
+    };
+    let attributes = attributes(backend, how);
+    if backend.bucket().is_some() && bytes.len() as u64 > MAX_SINGLE_UPLOAD_BYTES {
+        return put_multipart(client, path, bytes, attributes).await;
+    }
+    client.put_opts(path, bytes.into(), attributes.into()).await.map(drop)
+}
+
+/// Writes a small immutable file unless one is there, and says whether it did.
+pub(super) async fn put_new(backend: &Backend, path: &Path, bytes: Bytes) -> object_store::Result<bool> {
+    let options = PutOptions { mode: PutMode::Create, ..attributes(backend, Write::Immutable).into() };
+    match backend.synced().put_opts(path, bytes.into(), options).await {
+        Ok(_) => Ok(true),
+        Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// Sends a large file in ranges, a few at a time.
+async fn put_multipart(
+    client: &dyn ObjectStore,
+    path: &Path,
+    bytes: Bytes,
+    attributes: Attributes,
+) -> object_store::Result<()> {
+    let range_bytes = multipart_range_bytes(bytes.len() as u64) as usize;
+    let upload = client.put_multipart_opts(path, attributes.into()).await?;
+    let mut upload = WriteMultipart::new_with_chunk_size(upload, range_bytes);
+    for start in (0..bytes.len()).step_by(range_bytes) {
+        if let Err(error) = upload.wait_for_capacity(TRANSFERS_AT_ONCE).await {
+            // The first error is the one worth reporting.
+            let _ = upload.abort().await;
+            return Err(error);
+        }
+        upload.put(bytes.slice(start..bytes.len().min(start + range_bytes)));
+    }
+    upload.finish().await.map(drop)
+}
+
+/// The size of a multipart upload's ranges. They are equal, as some stores demand, and few enough for any object.
+fn multipart_range_bytes(object_bytes: u64) -> u64 {
+    TRANSFER_BYTES.max(object_bytes.div_ceil(MAX_MULTIPART_RANGES))
+}
+
+/// What a cloud is to tell caches about the file. A local disk takes no attributes.
+fn attributes(backend: &Backend, how: Write) -> Attributes {
+    let cache_control = match (backend.bucket(), how) {
+        (Some(_), Write::Immutable) => "public, max-age=31536000, immutable",
+        (Some(_), Write::Pointer) => "public, max-age=10",
+        _ => return Attributes::new(),
+    };
+    Attributes::from_iter([(Attribute::CacheControl, cache_control)])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_multipart_upload_suits_s3_for_any_object() {
+        for object_bytes in [17 << 20, 100_000_000_000, 5 << 40] {
+            let range_bytes = multipart_range_bytes(object_bytes);
+            assert!((5 << 20..=5 << 30).contains(&range_bytes));
+            assert!(object_bytes.div_ceil(range_bytes) <= 10_000);
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Publishing an old version's objects again, under a new number.
+
+use sotto_schemas::{Manifest, PublicKey, SigningKey, Version};
+
+use super::workspace::Lease;
+use super::{Head, Store, retirement};
+use crate::error::Error;
+use crate::objects;
+use crate::random::random_name;
+
+/// Whether a rollback may change who signs the table or how it is blinded.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reconfiguration {
+    /// The key must be the one that signed both the old version and the newest, and those must be blinded alike.
+    Refuse,
+    /// Any key or none will do, however the two versions are signed and blinded.
+    Allow,
+}
+
+// TRANSITIONAL
+impl From<bool> for Reconfiguration {
+    fn from(allow: bool) -> Self {
+        if allow { Self::Allow } else { Self::Refuse }
+    }
+}
+
+/// Publishes the objects of version `number` as a new version, and returns that with the version before.
+pub(super) fn rollback(
+    store: &Store,
+    number: u64,
+    key: Option<&SigningKey>,
+    reconfiguration: Reconfiguration,
+) -> Result<(Version, Option<Version>), Error> {
+    let old = store.version(number)?;
+    let manifest = Manifest { restores: Some(number), ..old.manifest().clone() };
+    let accept = |head: &Head| match reconfiguration {
+        Reconfiguration::Refuse => require_same_configuration(&old, head, key.map(SigningKey::public)),
+        Reconfiguration::Allow => Ok(()),
+    };
+    let lease = store.workspace(&random_name()?).lease()?;
+    let outcome = hold_and_verify(&lease, &old).and_then(|()| lease.publish(manifest, key, accept));
+    lease.release();
+    outcome
+}
+
+/// Keeps `gc` from the objects of `old`, and then checks that each is whole.
+fn hold_and_verify(lease: &Lease, old: &Version) -> Result<(), Error> {
+    let workspace = lease.workspace();
+    let storage = workspace.store().storage();
+    for (_, object) in old.objects() {
+        workspace.hold(&object.digest)?;
+    }
+    match old.objects().try_for_each(|(kind, object)| objects::check(storage, kind, object)) {
+        Err(Error::Missing(_)) if old.number() < retirement::oldest_kept(storage)? => {
+            Err(Error::Collected(old.number()))
+        }
+        outcome => outcome,
+    }
+}
+
+/// Fails unless `old` is blinded like the newest version, and `signer` signed both.
+fn require_same_configuration(old: &Version, head: &Head, signer: Option<PublicKey>) -> Result<(), Error> {
+    if head.version.as_ref().is_some_and(|newest| !old.is_guarded_like(newest)) {
+        return Err(Error::Unlike(format!(
+            "version {} differs from the newest in its --blind-key or --chargeable",
+            old.number()
+        )));
+    }
+    if let Some(other) = head.version.iter().chain([old]).find(|version| version.signer() != signer) {
+        return Err(Error::Signer(format!(
+            "version {} is {}, but the rollback would be {}",
+            other.number(),
+            describe_signer(other.signer()),
+            describe_signer(signer)
+        )));
+    }
+    Ok(())
+}
+
+fn describe_signer(signer: Option<PublicKey>) -> String {
+    match signer {
+        Some(key) => format!("signed by {key}"),
+        None => "unsigned".into(),
+    }
+}
