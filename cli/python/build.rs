@@ -1,4 +1,4 @@
-//! On macOS, an extension's Python symbols are found only when it is loaded.
+//! Lets the extension link on macOS, where its Python symbols are found only when it is loaded.
 
 fn main() {
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "macos") {

@@ -1,4 +1,6 @@
 //! The `sotto` command: arguments and output only.
+//!
+//! This crate is internal to Sotto, and may change in any release.
 
 mod build;
 mod connect;
@@ -24,14 +26,15 @@ pub use host::{Host, Standalone};
 pub use report::Bars;
 use sotto_pipeline::{Progress, Report};
 
-/// A build allocates and frees gigabytes in large pieces. The system's allocator would fault each in anew.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
+/// The exit status when all went well.
+const SUCCEEDED: u8 = 0;
 /// The exit status when `get` missed a key.
 const MISSED: u8 = 1;
 /// The exit status of any error.
 const FAILED: u8 = 2;
+
+/// The commands that run unattended, whose flags can also be given as environment variables.
+const UNATTENDED_COMMANDS: [&str; 4] = ["build", "serve", "get", "load"];
 
 /// Private key/value lookup for data lakes: the server answers without learning the key.
 #[derive(Parser)]
@@ -79,55 +82,70 @@ enum Command {
     },
 }
 
-/// Lets each flag of the commands that run unattended be a variable too: `--keep-for` is `SOTTO_KEEP_FOR`.
-fn with_variables(command: clap::Command) -> clap::Command {
-    let variable = |flag: clap::Arg| match flag
-        .get_long()
-        .map(|name| format!("SOTTO_{}", name.to_uppercase().replace('-', "_")))
-    {
-        Some(name) if flag.get_action().takes_values() => flag.env(name).hide_env_values(true),
-        Some(name) => flag.env(name).hide_env_values(true).value_parser(clap::builder::BoolishValueParser::new()),
-        None => flag,
-    };
-    ["build", "serve", "get", "load"]
-        .iter()
-        .fold(command, |all, name| all.mut_subcommand(name, |one| one.mut_args(variable)))
+/// Lets a flag be given as a variable too: `--keep-for` is `SOTTO_KEEP_FOR`. Positional arguments stay as they are.
+fn with_variable(flag: clap::Arg) -> clap::Arg {
+    let Some(name) = flag.get_long() else { return flag };
+    let variable = format!("SOTTO_{}", name.to_uppercase().replace('-', "_"));
+    let flag = flag.env(variable).hide_env_values(true);
+    if flag.get_action().takes_values() {
+        return flag;
+    }
+    // A switch's variable may be 1, yes or on as well as true.
+    flag.value_parser(clap::builder::BoolishValueParser::new())
 }
 
+/// Reads the command from its arguments and the environment. A request for help or the version is an error too.
+fn parse_command(arguments: impl IntoIterator<Item = OsString>) -> Result<Command, clap::Error> {
+    let mut parser = Cli::command();
+    for name in UNATTENDED_COMMANDS {
+        parser = parser.mut_subcommand(name, |command| command.mut_args(with_variable));
+    }
+    let matches = parser.try_get_matches_from(arguments)?;
+    Ok(Cli::from_arg_matches(&matches)?.command)
+}
+
+/// Runs `sotto completions`.
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "sotto", &mut script);
     output::result(script)
 }
 
+/// Runs a command, and returns its exit status unless it fails.
+fn execute(command: Command, host: &dyn Host) -> anyhow::Result<u8> {
+    match command {
+        Command::Plan(args) => plan::run(*args, host)?,
+        Command::Usage(args) => usage::run(args)?,
+        Command::Build(args) => build::run(*args, host)?,
+        Command::Serve(args) => serve::run(*args)?,
+        Command::Get(args) => {
+            let all_found = get::run(args)?;
+            if !all_found {
+                return Ok(MISSED);
+            }
+        }
+        Command::Versions(args) => store::versions(args)?,
+        Command::Verify(args) => store::verify(args)?,
+        Command::Rollback(args) => store::rollback(args)?,
+        Command::Gc(args) => store::gc(args)?,
+        Command::Keygen(args) => keys::generate(args)?,
+        Command::Selftest(args) => selftest::run(args)?,
+        Command::Load(args) => load::run(args)?,
+        Command::Completions { shell } => completions(shell)?,
+    }
+    Ok(SUCCEEDED)
+}
+
 /// Runs the command with these arguments, the first being its name, and returns the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
-    let command = match with_variables(Cli::command())
-        .try_get_matches_from(arguments)
-        .and_then(|given| Cli::from_arg_matches(&given))
-    {
-        Ok(cli) => cli.command,
+    let command = match parse_command(arguments) {
+        Ok(command) => command,
         Err(usage) => {
             let _ = usage.print();
-            return if usage.use_stderr() { FAILED } else { 0 };
+            return if usage.use_stderr() { FAILED } else { SUCCEEDED };
         }
     };
-    let status = match command {
-        Command::Plan(args) => plan::run(*args, host).map(|()| 0),
-        Command::Usage(args) => usage::run(args).map(|()| 0),
-        Command::Build(args) => build::run(*args, host).map(|()| 0),
-        Command::Serve(args) => serve::run(*args).map(|()| 0),
-        Command::Get(args) => get::run(args).map(|all_found| if all_found { 0 } else { MISSED }),
-        Command::Versions(args) => store::versions(args).map(|()| 0),
-        Command::Verify(args) => store::verify(args).map(|()| 0),
-        Command::Rollback(args) => store::rollback(args).map(|()| 0),
-        Command::Gc(args) => store::gc(args).map(|()| 0),
-        Command::Keygen(args) => keys::generate(args).map(|()| 0),
-        Command::Selftest(args) => selftest::run(args).map(|()| 0),
-        Command::Load(args) => load::run(args).map(|()| 0),
-        Command::Completions { shell } => completions(shell).map(|()| 0),
-    };
-    status.unwrap_or_else(|error| {
+    execute(command, host).unwrap_or_else(|error| {
         output::note(format_args!("error: {error:#}"));
         FAILED
     })
@@ -142,9 +160,13 @@ pub fn build(arguments: Vec<OsString>, host: &dyn Host, progress: &dyn Progress)
         args: build::Args,
     }
 
-    let first_paragraph = |usage: clap::Error| {
-        let text = usage.to_string();
-        sotto_pipeline::Error::input(text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default())
-    };
-    Build::try_parse_from(arguments).map_err(first_paragraph)?.args.build(host, progress)
+    let command = Build::try_parse_from(arguments).map_err(as_input_error)?;
+    command.args.build(host, progress)
+}
+
+/// The first paragraph of a usage error. The rest is about a command line, which a caller of [`build()`] doesn't have.
+fn as_input_error(usage: clap::Error) -> sotto_pipeline::Error {
+    let text = usage.to_string();
+    let first_paragraph = text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+    sotto_pipeline::Error::input(first_paragraph)
 }

@@ -1,4 +1,4 @@
-//! The values that flags take.
+//! Parsers for the values that flags take. Each error says what to give instead.
 
 use std::time::Duration;
 
@@ -6,62 +6,91 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sotto_kernels::gpu::Device;
 use sotto_pir::Seed;
 
-/// One of some named values.
+/// A longer duration is cut to this, about 136 years, so that any clock can add it to the present.
+const MAX_DURATION: Duration = Duration::from_secs(1 << 32);
+/// Every count is less than this.
+const COUNT_LIMIT: usize = 1 << 30;
+const MAX_THREADS: usize = 4096;
+
+/// A parser that takes one of the names in `choices`, and gives the value beside it.
 pub fn choice<T: Copy + Default + Send + Sync + 'static>(
     choices: &'static [(&'static str, T)],
 ) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(choices.iter().map(|(name, _)| *name))
-        .map(|chosen| choices.iter().find(|(name, _)| *name == chosen).map(|(_, value)| *value).unwrap_or_default())
+    let names = PossibleValuesParser::new(choices.iter().map(|(name, _)| *name));
+    // Only a listed name gets this far, so the default is never used.
+    names.map(|given| choices.iter().find(|(name, _)| *name == given).map(|(_, value)| *value).unwrap_or_default())
 }
 
-pub fn size(text: &str) -> Result<u64, String> {
-    text.parse::<bytesize::ByteSize>()
-        .map(|size| size.0)
-        .map_err(|_| "give a size such as 500000, 75MB or 512MiB".into())
-}
-
-pub fn seed(text: &str) -> Result<Seed, String> {
-    hex::FromHex::from_hex(text).map(Seed).map_err(|_| "a seed is 64 hex digits".into())
-}
-
-/// Seconds, or a number with its unit.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    // No clock can count further than that.
-    let duration =
-        seconds.or_else(|| humantime::parse_duration(text).ok()).map(|time| time.min(Duration::from_secs(1 << 32)));
-    duration.ok_or("give a number of seconds, or a time such as 500ms, 10m or 2h".into())
-}
-
-pub fn count(text: &str) -> Result<usize, String> {
-    text.parse().ok().filter(|count| (1..1 << 30).contains(count)).ok_or("give a number from 1 to a billion".into())
-}
-
-pub fn interval(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?).filter(|interval| !interval.is_zero()).ok_or("give more than 0 seconds".into())
-}
-
-pub fn threads(text: &str) -> Result<usize, String> {
-    text.parse().ok().filter(|threads| (1..=4096).contains(threads)).ok_or("give a number from 1 to 4096".into())
-}
-
-pub fn http_url(text: &str) -> Result<String, String> {
-    let has_host =
-        ["http://", "https://"].iter().any(|scheme| text.strip_prefix(scheme).is_some_and(|rest| !rest.is_empty()));
-    has_host.then(|| text.into()).ok_or("give a URL that starts with http:// or https://".into())
-}
-
+/// A parser for the value of `--device`.
 pub fn device() -> impl TypedValueParser<Value = Device> {
     choice(&[("auto", Device::Auto), ("cpu", Device::Cpu), ("cuda", Device::Cuda)])
 }
 
-pub fn percent(text: &str) -> Result<f64, String> {
-    let number = text.strip_suffix('%').or((text == "0").then_some(text)).and_then(|number| number.trim().parse().ok());
-    number
-        .filter(|number| (0.0..=100.0).contains(number))
-        .ok_or("give a percentage from 0% to 100%, with its sign".into())
+/// A number of bytes, bare or with a decimal or binary unit.
+pub fn size(text: &str) -> Result<u64, String> {
+    match text.parse::<bytesize::ByteSize>() {
+        Ok(size) => Ok(size.0),
+        Err(_) => Err("give a size such as 500000, 75MB or 512MiB".into()),
+    }
 }
 
+/// A seed in hex.
+pub fn seed(text: &str) -> Result<Seed, String> {
+    hex::FromHex::from_hex(text).map(Seed).map_err(|_| "a seed is 64 hex digits".into())
+}
+
+/// A length of time: seconds, or a number with its unit.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let in_seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    match in_seconds.or_else(|| humantime::parse_duration(text).ok()) {
+        Some(duration) => Ok(duration.min(MAX_DURATION)),
+        None => Err("give a number of seconds, or a time such as 500ms, 10m or 2h".into()),
+    }
+}
+
+/// A [`duration`] that isn't zero.
+pub fn interval(text: &str) -> Result<Duration, String> {
+    let interval = duration(text)?;
+    if interval.is_zero() {
+        return Err("give more than 0 seconds".into());
+    }
+    Ok(interval)
+}
+
+/// A number of things, at least one.
+pub fn count(text: &str) -> Result<usize, String> {
+    match text.parse() {
+        Ok(count @ 1..COUNT_LIMIT) => Ok(count),
+        _ => Err("give a number from 1 to a billion".into()),
+    }
+}
+
+/// A number of threads, at least one.
+pub fn threads(text: &str) -> Result<usize, String> {
+    match text.parse() {
+        Ok(threads @ 1..=MAX_THREADS) => Ok(threads),
+        _ => Err(format!("give a number from 1 to {MAX_THREADS}")),
+    }
+}
+
+/// An http:// or https:// URL. All that is checked is that something follows the scheme.
+pub fn http_url(text: &str) -> Result<String, String> {
+    match text.strip_prefix("http://").or_else(|| text.strip_prefix("https://")) {
+        Some(rest) if !rest.is_empty() => Ok(text.into()),
+        _ => Err("give a URL that starts with http:// or https://".into()),
+    }
+}
+
+/// A percentage, from 0 to 100. It needs its sign, so that 0.5 isn't meant as a half; only 0 may go without.
+pub fn percent(text: &str) -> Result<f64, String> {
+    let number = if text == "0" { Some(text) } else { text.strip_suffix('%') };
+    match number.map(|number| number.trim().parse()) {
+        Some(Ok(percent @ 0.0..=100.0)) => Ok(percent),
+        _ => Err("give a percentage from 0% to 100%, with its sign".into()),
+    }
+}
+
+/// The character between the columns of a CSV file.
 pub fn delimiter(text: &str) -> Result<u8, String> {
     match text.as_bytes() {
         b"tab" | b"\\t" => Ok(b'\t'),

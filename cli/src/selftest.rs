@@ -5,6 +5,7 @@ use sotto_pipeline::selftest;
 
 use crate::{output, parse};
 
+/// The arguments of `sotto selftest`.
 #[derive(clap::Args)]
 pub struct Args {
     /// `cuda` tests every GPU and NCCL as well as the CPU; `auto` does so if there is a GPU
@@ -12,9 +13,13 @@ pub struct Args {
     device: Device,
 }
 
+/// Checks and times the CPU's kernels, and then the GPUs if `--device` allows any.
 pub fn run(args: Args) -> anyhow::Result<()> {
     let say = |line: &str| drop(output::result(format!("{line}\n")));
     let gpu = args.device.gpu(|error| output::note(format_args!("leaving out the GPU, since {error}")))?;
     selftest::cpu(&say)?;
-    if gpu.is_some() { Ok(selftest::cuda(&say)?) } else { output::result("no GPU was tested\n") }
+    if gpu.is_none() {
+        return output::result("no GPU was tested\n");
+    }
+    Ok(selftest::cuda(&say)?)
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::bail;
 use indicatif::HumanCount;
 use sotto_schemas::Summary;
-use sotto_store::{Retention, Store};
+use sotto_store::{Reconfiguration, Retention, Store};
 
 use crate::output::{self, count, size};
 use crate::{keys, parse};
 
+/// The arguments of `sotto versions`.
 #[derive(clap::Args)]
 pub struct VersionsArgs {
     /// The store: a folder, or an s3://, gs:// or az:// URL
@@ -20,63 +21,72 @@ pub struct VersionsArgs {
     json: bool,
 }
 
+/// Prints a store's versions, as a table or as JSON.
 pub fn versions(args: VersionsArgs) -> anyhow::Result<()> {
     let summaries = Store::open(&args.store)?.summaries()?;
     if args.json {
         return output::json(&summaries);
-    } else if summaries.is_empty() {
+    }
+    if summaries.is_empty() {
         output::note(format_args!("{} holds no version", args.store));
         return Ok(());
     }
-    let line = |[version, created, keys, table, layers, hint, new_hint, note]: [&str; 8]| {
-        format!("{version:>7}  {created:<20}  {keys:>13}  {table:>9}  {layers:>6}  {hint:>9}  {new_hint:>9}  {note}")
-            .trim_end()
-            .to_owned()
-            + "\n"
-    };
-    let row = |summary: &Summary| {
-        line([
-            &summary.version.to_string(),
-            &summary.created.map(|time| format!("{time:?}")).unwrap_or_default(),
-            &HumanCount(summary.keys).to_string(),
-            &size(summary.sizes.table_bytes),
-            &summary.layers.to_string(),
-            &size(summary.sizes.hint_bytes),
-            &size(summary.sizes.new_hint_bytes),
-            &summary.restores.map(|version| format!("restores {version}")).unwrap_or_default(),
-        ])
-    };
-    let heading = line(["version", "created", "keys", "table", "layers", "hint", "new hint", ""]);
-    output::result(heading + &summaries.iter().map(row).collect::<String>())
+    let mut text = aligned_line(["version", "created", "keys", "table", "layers", "hint", "new hint", ""]);
+    text.extend(summaries.iter().map(version_line));
+    output::result(text)
 }
 
+/// One version's line in the output of `sotto versions`.
+fn version_line(summary: &Summary) -> String {
+    aligned_line([
+        &summary.version.to_string(),
+        &summary.created.map(|time| format!("{time:?}")).unwrap_or_default(),
+        &HumanCount(summary.keys).to_string(),
+        &size(summary.sizes.table_bytes),
+        &summary.layers.to_string(),
+        &size(summary.sizes.hint_bytes),
+        &size(summary.sizes.new_hint_bytes),
+        &summary.restores.map(|version| format!("restores {version}")).unwrap_or_default(),
+    ])
+}
+
+/// Sets the cells of one line of `sotto versions` in their columns.
+fn aligned_line([version, created, keys, table, layers, hint, new_hint, note]: [&str; 8]) -> String {
+    let line =
+        format!("{version:>7}  {created:<20}  {keys:>13}  {table:>9}  {layers:>6}  {hint:>9}  {new_hint:>9}  {note}");
+    format!("{}\n", line.trim_end())
+}
+
+/// The arguments of `sotto verify`.
 #[derive(clap::Args)]
 pub struct VerifyArgs {
     /// The store: a folder, or an s3://, gs:// or az:// URL
     store: String,
 }
 
+/// Checks a store, prints each fault, and fails if there is any.
 pub fn verify(args: VerifyArgs) -> anyhow::Result<()> {
-    let verified = Store::open(&args.store)?.verify()?;
-    for (version, fault) in &verified.faults {
+    let report = Store::open(&args.store)?.verify()?;
+    for (version, fault) in &report.faults {
         output::note(format_args!("version {version}: {fault}"));
     }
-    if !verified.faults.is_empty() {
-        let help = verified.whole.last().map(|version| format!(", or roll back to version {version}, which is whole"));
-        let faults = count(verified.faults.len() as u64, "fault");
-        bail!("found {faults} in {}\n  help: build again with --full{}", args.store, help.unwrap_or_default());
+    if !report.faults.is_empty() {
+        let faults = count(report.faults.len() as u64, "fault");
+        let or_roll_back = match report.whole.last() {
+            Some(version) => format!(", or roll back to version {version}, which is whole"),
+            None => String::new(),
+        };
+        bail!("found {faults} in {}\n  help: build again with --full{or_roll_back}", args.store);
     }
-    let collected = match verified.collected.len() {
+    let versions = count(report.whole.len() as u64, "version");
+    let collected = match report.collected.len() {
         0 => String::new(),
         collected => format!("; {collected} older collected"),
     };
-    output::result(format!(
-        "{} whole ({} read){collected}\n",
-        count(verified.whole.len() as u64, "version"),
-        size(verified.bytes)
-    ))
+    output::result(format!("{versions} whole ({} read){collected}\n", size(report.bytes)))
 }
 
+/// The arguments of `sotto rollback`.
 #[derive(clap::Args)]
 pub struct RollbackArgs {
     /// The store: a folder, or an s3://, gs:// or az:// URL
@@ -91,12 +101,15 @@ pub struct RollbackArgs {
     reconfigure: bool,
 }
 
+/// Publishes an old version again, and prints its new number.
 pub fn rollback(args: RollbackArgs) -> anyhow::Result<()> {
     let key = keys::signing(args.sign_key.as_deref())?;
-    let (published, _) = Store::open(&args.store)?.rollback(args.version, key.as_ref(), args.reconfigure)?;
-    output::result(format!("published version {}, which restores version {}\n", published.number(), args.version))
+    let reconfiguration = if args.reconfigure { Reconfiguration::Allow } else { Reconfiguration::Refuse };
+    let (version, _before) = Store::open(&args.store)?.rollback(args.version, key.as_ref(), reconfiguration)?;
+    output::result(format!("published version {}, which restores version {}\n", version.number(), args.version))
 }
 
+/// The arguments of `sotto gc`.
 #[derive(clap::Args)]
 pub struct GcArgs {
     /// The store: a folder, or an s3://, gs:// or az:// URL
@@ -109,9 +122,11 @@ pub struct GcArgs {
     min_age: Duration,
 }
 
+/// Deletes what a store no longer needs, and prints how much that was.
 pub fn gc(args: GcArgs) -> anyhow::Result<()> {
-    let collected =
-        Store::open(&args.store)?.collect(Retention { versions: args.keep as usize, min_age: args.min_age })?;
-    let (files, kept) = (count(collected.files, "file"), count(collected.kept as u64, "version"));
-    output::result(format!("deleted {files} ({}), kept {kept}\n", size(collected.bytes)))
+    let retention = Retention { versions: args.keep as usize, min_age: args.min_age };
+    let report = Store::open(&args.store)?.collect(retention)?;
+    let files = count(report.files, "file");
+    let versions = count(report.kept as u64, "version");
+    output::result(format!("deleted {files} ({}), kept {versions}\n", size(report.bytes)))
 }

@@ -1,4 +1,6 @@
 //! `sotto._native`: the command and the pipeline's tasks, for Python. `_native.pyi` describes each function.
+//!
+//! This crate is internal to Sotto, and may change in any release.
 
 mod errors;
 mod host;
@@ -11,69 +13,96 @@ use std::time::Duration;
 
 use pyo3::prelude::*;
 use sotto_cli::Bars;
-use sotto_pipeline::{Error, ErrorKind, Progress, Silent, Stage, StageReport};
+use sotto_pipeline::{Error, ErrorKind, Progress, Report, Silent, Stage, StageReport};
 
 use self::host::PythonHost;
 
+/// A build allocates and frees gigabytes in large blocks. The system's allocator would fault each in anew.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// How often Python's signal handlers get to run during a build.
+const SIGNAL_POLL: Duration = Duration::from_millis(50);
+
+/// Runs the `sotto` command, and returns its exit status.
 #[pyfunction]
 fn main(py: Python<'_>, arguments: Vec<OsString>, host: Py<PyAny>) -> u8 {
     py.detach(|| sotto_cli::run(arguments, &PythonHost(host)))
 }
 
-/// Stops a build at the end of its next task, once it has been told to.
-struct Stoppable<'a> {
-    shown: &'a dyn Progress,
+/// Shows a build's progress, and stops the build at the end of its next task once it has been told to.
+struct StoppableProgress<'a> {
+    /// What shows the progress.
+    display: &'a dyn Progress,
+    /// Set by another thread to stop the build.
     stop: &'a AtomicBool,
 }
 
-impl Progress for Stoppable<'_> {
+impl Progress for StoppableProgress<'_> {
     fn begin(&self, stage: Stage, tasks: usize) {
-        self.shown.begin(stage, tasks);
+        self.display.begin(stage, tasks);
     }
 
     fn advance(&self) -> Result<(), Error> {
         if self.stop.load(Ordering::Relaxed) {
             return Err(Error { kind: ErrorKind::Interrupted, message: "the build was interrupted".into() });
         }
-        self.shown.advance()
+        self.display.advance()
     }
 
     fn end(&self, report: &StageReport) {
-        self.shown.end(report);
+        self.display.end(report);
     }
 
     fn note(&self, note: &str) {
-        self.shown.note(note);
+        self.display.note(note);
     }
 }
 
+/// Does what `sotto build` does with these arguments, and returns its report as JSON.
 #[pyfunction]
 fn build(py: Python<'_>, arguments: Vec<OsString>, host: Py<PyAny>, progress: bool) -> PyResult<String> {
-    let (stop, bars, host) = (AtomicBool::new(false), Bars::default(), PythonHost(host));
-    let progress = Stoppable { shown: if progress { &bars } else { &Silent }, stop: &stop };
-    // Python runs signal handlers only on its main thread, so that one waits and looks while another builds.
-    let (report, signal) = py.detach(|| {
-        std::thread::scope(|scope| {
-            let (running, ended) = mpsc::channel::<()>();
-            let builder = scope.spawn(|| {
-                let _running = running;
-                let report = sotto_cli::build(arguments, &host, &progress);
-                host.close();
-                report
-            });
-            let mut signal = Ok(());
-            while signal.is_ok() && ended.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout) {
-                signal = Python::attach(|py| py.check_signals());
-            }
-            stop.store(true, Ordering::Relaxed);
-            (builder.join(), signal)
-        })
-    });
-    signal?;
-    let as_pipelines =
-        |error: anyhow::Error| error.downcast().unwrap_or_else(|other| Error::input(format!("{other:#}")));
-    let report = report.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(as_pipelines);
-    report.and_then(|report| Ok(serde_json::to_string(&report)?)).map_err(errors::raise)
+    let host = PythonHost(host);
+    let bars = Bars::default();
+    let display: &dyn Progress = if progress { &bars } else { &Silent };
+    let outcome = py.detach(|| build_until_signal(arguments, &host, display))?;
+    let report = outcome.map_err(as_pipeline_error).map_err(errors::raise)?;
+    serde_json::to_string(&report).map_err(|error| errors::raise(error.into()))
+}
+
+/// Builds on another thread while this one looks for signals, since Python runs their handlers only on its main thread.
+///
+/// If a handler raises, the build is stopped and that exception is the outer error.
+fn build_until_signal(
+    arguments: Vec<OsString>,
+    host: &PythonHost,
+    display: &dyn Progress,
+) -> PyResult<anyhow::Result<Report>> {
+    let stop = AtomicBool::new(false);
+    let progress = StoppableProgress { display, stop: &stop };
+    std::thread::scope(|scope| {
+        // Nothing is sent on this channel: it closes when the builder ends, even by a panic.
+        let (running, end) = mpsc::channel::<()>();
+        let builder = scope.spawn(|| {
+            let _running = running;
+            let outcome = sotto_cli::build(arguments, host, &progress);
+            host.close();
+            outcome
+        });
+        let mut signal = Ok(());
+        while signal.is_ok() && end.recv_timeout(SIGNAL_POLL) == Err(RecvTimeoutError::Timeout) {
+            signal = Python::attach(|py| py.check_signals());
+        }
+        stop.store(true, Ordering::Relaxed);
+        let outcome = builder.join();
+        signal?;
+        Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
+/// The pipeline's error that `error` is. Any other comes from reading the arguments, and so is one of input.
+fn as_pipeline_error(error: anyhow::Error) -> Error {
+    error.downcast().unwrap_or_else(|other| Error::input(format!("{other:#}")))
 }
 
 #[pymodule(name = "_native")]
