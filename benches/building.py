@@ -26,31 +26,38 @@ from processes import (
 
 
 def seconds(source: Path, *flags: str | int, sotto: Sequence[Argument] = (SOTTO,)) -> float:
-    """By the build's own clock, which starts once Ray is up."""
+    """How long a build takes by its own clock, which starts once Ray is up."""
     with scratch("timed") as store:
         return float(build(source, store, *flags, sotto=sotto).json["seconds"])
 
 
 def on_ray(keys: int) -> Iterator[Figure]:
+    """A build on Ray beside one in process, on one core and on two."""
     source = datasets.random_table(keys, 1024)
-    here = {cores: seconds(source, "--threads", cores) for cores in (1, 2)}
-    there = {cores: seconds(source, "--threads", cores, "--ray", "local", sotto=PACKAGED) for cores in (1, 2)}
-    detail = f"{there[2]:.1f} and {here[2]:.1f} s on 2 cores"
-    yield Figure("Wide: `--ray local` / in process", there[2] / here[2], "×", at_most=1.3, detail=detail)
-    threads = here[1] / here[2]
+    in_process = {cores: seconds(source, "--threads", cores) for cores in (1, 2)}
+    with_ray = {cores: seconds(source, "--threads", cores, "--ray", "local", sotto=PACKAGED) for cores in (1, 2)}
+    detail = f"{with_ray[2]:.1f} and {in_process[2]:.1f} s on 2 cores"
+    yield Figure("Wide: `--ray local` / in process", with_ray[2] / in_process[2], "×", at_most=1.3, detail=detail)
+    threads = in_process[1] / in_process[2]
     detail = f"two plain threads: {threads:.2f}×"
     yield Figure(
-        "Wide: two Ray workers / one", there[1] / there[2], "×", at_least=round(min(1.7, threads), 2), detail=detail
+        "Wide: two Ray workers / one",
+        with_ray[1] / with_ray[2],
+        "×",
+        at_least=round(min(1.7, threads), 2),
+        detail=detail,
     )
 
 
 def large(keys: int) -> Iterator[Figure]:
+    """The memory that building ten times Wide takes, in process and on Ray."""
     source = datasets.random_table(10 * keys, 1024)
     wanted = datasets.first_rows(source, 64)
     for name, flags in [("in process", []), ("on Ray", ["--ray", "local"])]:
         with scratch("large") as store, scratch("cache") as cache:
             built = build(source, store, "--memory", "4GiB", *flags, sotto=PACKAGED if flags else (SOTTO,))
-            table, hint = built.json["table_bytes"] / 1e9, built.json["hint_bytes"] / 1e6
+            table = built.json["table_bytes"] / 1e9
+            hint = built.json["hint_bytes"] / 1e6
             detail = f"{built.seconds:.0f} s; table {table:.1f} GB; hint {hint:.0f} MB"
             yield Figure(
                 f"10 GiB {name}: memory of all processes",
@@ -69,18 +76,19 @@ def large(keys: int) -> Iterator[Figure]:
 
 
 def small_files(keys: int) -> Iterator[Figure]:
-    many, one = (
-        seconds(datasets.small_files(keys, 1024, min(10_000, keys // 64))),
-        seconds(datasets.random_table(keys, 1024)),
-    )
+    """A build from many small files beside one from the same rows in one file."""
+    many = seconds(datasets.small_files(keys, 1024, min(10_000, keys // 64)))
+    one = seconds(datasets.random_table(keys, 1024))
     yield Figure("Wide in 10,000 files / in one", many / one, "×", at_most=1.5, detail=f"{many:.1f} and {one:.1f} s")
 
 
 def before_the_hint(report: Any) -> float:
+    """The seconds that a build's report gives to the stages before the hint."""
     return sum(stage["seconds"] for stage in report["stages"] if stage["stage"] not in ("hint", "check", "publish"))
 
 
 def share_beside_the_hint(name: str, report: Any, target: float) -> Figure:
+    """The percentage of a build's time that went to other stages than the hint."""
     hint = sum(stage["seconds"] for stage in report["stages"] if stage["stage"] == "hint")
     stages = ", ".join(
         f"{stage['stage']} {stage['seconds']:.1f}" for stage in report["stages"] if stage["seconds"] >= 0.05
@@ -89,11 +97,12 @@ def share_beside_the_hint(name: str, report: Any, target: float) -> Figure:
     detail = f"{report['seconds']:.1f} s: {stages}. "
     detail += f"A plain write of the same {written / 1e9:.1f} GB: {write_seconds(written):.1f} s"
     return Figure(
-        f"{name}: stages other than the hint", 100 * (1 - hint / report["seconds"]), "%", target, None, detail
+        f"{name}: stages other than the hint", 100 * (1 - hint / report["seconds"]), "%", at_most=target, detail=detail
     )
 
 
 def narrow(keys: int) -> Iterator[Figure]:
+    """A build of many short records: its memory, and how its time grows with the keys."""
     with scratch("tenth") as small, scratch("narrow") as store:
         tenth = build(datasets.random_table(16 * keys // 10, 32), small, "--memory", "2GiB").json
         built = build(datasets.random_table(16 * keys, 32), store, "--memory", "2GiB")
@@ -109,7 +118,9 @@ def narrow(keys: int) -> Iterator[Figure]:
 
 
 def updates(keys: int) -> Iterator[Figure]:
-    base, whole = wide_store(keys), datasets.changed_table(keys)
+    """What a change of 1% of the rows costs, once and on each of 30 days."""
+    base = wide_store(keys)
+    whole = datasets.changed_table(keys)
     full = seconds(datasets.random_table(keys, 1024))
     hint = json.loads(run([SOTTO, "versions", base, "--json"]).output)[0]["hint_bytes"]
     with copy_of(base) as store:
@@ -122,7 +133,8 @@ def updates(keys: int) -> Iterator[Figure]:
         )
         # The two take turns many times, since two runs differ by more than a layer does.
         scans = [one["scan_seconds"] for one in measure("lookups", CORES, *[store, base] * 4).json]
-        after, before = sum(scans[::2]), sum(scans[1::2])
+        after = sum(scans[::2])
+        before = sum(scans[1::2])
         yield Figure("Wide, 1% changed: a query takes longer by", 100 * (after / before - 1), "%", at_most=6)
 
     all_keys = pq.read_table(datasets.random_table(keys, 1024), columns=["key"])["key"]

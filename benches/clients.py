@@ -16,7 +16,8 @@ SINGLES = 64
 PREPARE_IN_A_PAGE = """async (server) => {
     const { Client } = await import("/dist/index.js");
     const client = await Client.connect(server, { prepared: 0 });
-    const [times, key] = [[], new Uint8Array(32)];
+    const times = [];
+    const key = new Uint8Array(32);
     for (let round = 0; round < 11; round++) {
         await client.get(key);
         const start = performance.now();
@@ -28,12 +29,14 @@ PREPARE_IN_A_PAGE = """async (server) => {
 
 
 def native(keys: int) -> Iterator[Figure]:
+    """A native client's work for one query, and what a large batch saves the daemon."""
     store = wide_store(keys)
     one = inside(store, 1)
     yield Figure(
         "Client: own work with a prepared query", (one["aim_seconds"] + one["decode_seconds"]) * 1e3, " ms", at_most=1
     )
-    alone, together = one["prepare_seconds"], one["prepare_batch_seconds"] / one["batch"]
+    alone = one["prepare_seconds"]
+    together = one["prepare_batch_seconds"] / one["batch"]
     for name, time, target in [("one query", alone, 2.5), ("each of 16", together, 0.3)]:
         detail = f"{time * 1e3:.1f} ms"
         yield Figure(
@@ -50,7 +53,8 @@ def native(keys: int) -> Iterator[Figure]:
         run([*load, 1])
         start = daemon.cpu_seconds()
         run([*load, SINGLES])
-        single, start = (daemon.cpu_seconds() - start) / SINGLES, daemon.cpu_seconds()
+        single = (daemon.cpu_seconds() - start) / SINGLES
+        start = daemon.cpu_seconds()
         get = run(
             [SOTTO, "get", "--batch", "--hex", *(key.hex() for key in wanted), "--server", server, "--cache", cache]
         )
@@ -63,6 +67,7 @@ def native(keys: int) -> Iterator[Figure]:
 
 
 def browser(keys: int) -> Iterator[Figure]:
+    """The size of the wasm file, and preparing a query in Chromium beside native code."""
     sys.path.append(str(datasets.ROOT / "tests"))
     from support.browser import chromium, site
 
@@ -72,12 +77,12 @@ def browser(keys: int) -> Iterator[Figure]:
     with site(WEB) as origin, serving(store, "--allow-origin", origin) as (server, _), chromium() as chrome:
         page = chrome.new_page()
         page.goto(origin)
-        there = statistics.median(page.evaluate(PREPARE_IN_A_PAGE, server))
-    here = inside(store, 1)["prepare_seconds"] * 1e3
+        in_browser = statistics.median(page.evaluate(PREPARE_IN_A_PAGE, server))
+    in_native = inside(store, 1)["prepare_seconds"] * 1e3
     yield Figure(
         "Browser: preparing a query / native, 1 thread",
-        there / here,
+        in_browser / in_native,
         "×",
         at_most=6,
-        detail=f"{there:.0f} and {here:.0f} ms",
+        detail=f"{in_browser:.0f} and {in_native:.0f} ms",
     )

@@ -1,4 +1,7 @@
-"""The benchmarks' data. It is seeded, and kept between runs."""
+"""The benchmarks' data. It is seeded, and kept between runs.
+
+Wide is the table that most benchmarks use: random 32-byte keys, each with a random value of 1 KiB.
+"""
 
 import os
 import random
@@ -40,7 +43,7 @@ def random_rows(count: int, value_bytes: int, seed: int = 0) -> Iterator[pa.Tabl
 
 
 def random_table(count: int, value_bytes: int) -> Path:
-    """One Parquet file, with pyarrow's defaults."""
+    """Random keys and values in one Parquet file, with pyarrow's defaults."""
 
     def write(path: Path) -> None:
         with pq.ParquetWriter(path, SCHEMA) as writer:
@@ -51,24 +54,26 @@ def random_table(count: int, value_bytes: int) -> Path:
 
 
 def numbers(count: int) -> Path:
+    """A Parquet file whose only column is the keys 0, 1, 2 and so on."""
     return kept(f"{count}-numbers.parquet", lambda path: pq.write_table(pa.table({"key": range(count)}), path))
 
 
 def small_files(count: int, value_bytes: int, files: int) -> Path:
-    """The same rows as `random_table`, in a folder of many files."""
+    """The rows of `random_table`, in a folder of many files."""
 
     def write(path: Path) -> None:
         path.mkdir(exist_ok=True)
         rows = pa.concat_tables(random_rows(count, value_bytes))
         for file in range(files):
-            start, end = count * file // files, count * (file + 1) // files
+            start = count * file // files
+            end = count * (file + 1) // files
             pq.write_table(rows.slice(start, end - start), path / f"{file:05}.parquet")
 
     return kept(f"{count}x{value_bytes}-in-{files}", write)
 
 
 def changes(keys: pa.ChunkedArray, count: int, day: int) -> tuple[list[int], pa.Table]:
-    """Some of Wide's rows with new values, and their numbers."""
+    """The numbers of some of Wide's rows, and those rows with new values."""
     rows = random.Random(day).sample(range(len(keys)), count)
     return rows, next(random_rows(count, 1024, seed=day)).set_column(0, "key", keys.take(rows))
 
@@ -87,11 +92,12 @@ def changed_table(count: int) -> Path:
 
 
 def first_rows(source: Path, count: int) -> dict[bytes, bytes]:
+    """The values of a Parquet file's first rows, by key."""
     return {row["key"]: row["value"] for row in next(pq.ParquetFile(source).iter_batches(count)).to_pylist()}
 
 
 def flat(source: Path) -> Path:
-    """The same rows as bare bytes, for the peer."""
+    """A Parquet file's rows as bare bytes, for the peer."""
 
     def write(path: Path) -> None:
         path.write_bytes(b"".join(row["key"] + row["value"] for row in pq.read_table(source).to_pylist()))
@@ -100,5 +106,6 @@ def flat(source: Path) -> Path:
 
 
 def diagnosis_codes() -> Path:
+    """The ICD-10-CM codes and their descriptions, in a Parquet file."""
     script = ROOT / "examples" / "icd10.py"
     return kept("codes.parquet", lambda path: subprocess.run([sys.executable, script, path], check=True))

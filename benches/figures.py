@@ -13,11 +13,19 @@ class Figure:
     detail: str = ""
 
     def row(self) -> str:
-        target, met = "", True
+        """The figure as a row of a Markdown table."""
+        target = ""
+        is_met = True
         if self.at_most is not None:
-            target, met = f"≤ {self.at_most:g}{self.unit}", self.value <= self.at_most
+            target = f"≤ {self.at_most:g}{self.unit}"
+            is_met = self.value <= self.at_most
         elif self.at_least is not None:
-            target, met = f"≥ {self.at_least:g}{self.unit}", self.value >= self.at_least
-        digits = 0 if self.value >= 100 or isinstance(self.value, int) else 1 if self.value >= 10 else 2
-        verdict = "" if met else ", **missed**"
-        return f"| {self.name} | {self.value:,.{digits}f}{self.unit} | {target}{verdict} | {self.detail} |"
+            target = f"≥ {self.at_least:g}{self.unit}"
+            is_met = self.value >= self.at_least
+        verdict = "" if is_met else ", **missed**"
+        return f"| {self.name} | {self.value:,.{self._decimals()}f}{self.unit} | {target}{verdict} | {self.detail} |"
+
+    def _decimals(self) -> int:
+        if self.value >= 100 or isinstance(self.value, int):
+            return 0
+        return 1 if self.value >= 10 else 2

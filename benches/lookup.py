@@ -12,6 +12,7 @@ PEER = datasets.ROOT / "benches/peer/target/release/sotto-peer-bench"
 
 
 def wide(keys: int) -> Iterator[Figure]:
+    """Wide's sizes, and the memory that its build, its daemon and a client take."""
     source = datasets.random_table(keys, 1024)
     with scratch("wide") as store, scratch("cache") as cache:
         built = build(source, store)
@@ -32,16 +33,15 @@ def wide(keys: int) -> Iterator[Figure]:
 
 
 def limits(keys: int) -> Iterator[Figure]:
-    """With the machine's best kernel, and again with AVX2 if that is better."""
+    """Scans and the hint beside the machine's limits: with its best kernel, and with AVX2 if the best is AVX-512."""
     store = wide_store(keys)
     best = inside(store, 1)["kernel"]
     for kernel in [best, "avx2"] if best.startswith("avx512") else [best]:
         for threads in sorted({1, CORES}):
-            one, name = (
-                inside(store, threads, "" if kernel == best else kernel),
-                f"{kernel}, {threads} thread{'s' * (threads > 1)}",
-            )
-            scan, read = (one["table_bytes"] / one[name] / 1e9 for name in ("scan_seconds", "read_seconds"))
+            one = inside(store, threads, "" if kernel == best else kernel)
+            name = f"{kernel}, {threads} thread{'s' * (threads > 1)}"
+            scan = one["table_bytes"] / one["scan_seconds"] / 1e9
+            read = one["table_bytes"] / one["read_seconds"] / 1e9
             detail = f"{one['scan_seconds'] * 1e3:.0f} ms; {scan:.1f} and {read:.1f} GB/s"
             yield Figure(f"{name}: one query / plain read", 100 * scan / read, "%", at_least=95, detail=detail)
             if threads == 1:
@@ -62,6 +62,7 @@ def limits(keys: int) -> Iterator[Figure]:
 
 
 def frodo(keys: int) -> Iterator[Figure]:
+    """Wide's hint and query with `--layout frodo`."""
     with scratch("frodo") as store:
         sizes = build(datasets.random_table(keys, 1024), store, "--layout", "frodo").json
     detail = f"query {sizes['query_bytes'] / 1e6:.1f} MB"
@@ -69,6 +70,7 @@ def frodo(keys: int) -> Iterator[Figure]:
 
 
 def codes(_keys: int) -> Iterator[Figure]:
+    """The sizes of a real table, whose values differ in length."""
     with scratch("codes") as store:
         built = build(datasets.diagnosis_codes(), store, key="code")
     sizes = built.json
@@ -76,11 +78,16 @@ def codes(_keys: int) -> Iterator[Figure]:
     detail = f"{sizes['keys']:,} keys in {built.seconds:.1f} s; "
     detail += f"hint {sizes['hint_bytes'] / 1e6:.1f} MB; lookup {traffic:.0f} kB"
     yield Figure(
-        "Diagnosis codes: table / records", sizes["table_bytes"] / sizes["record_bytes"], "×", 1.5, None, detail
+        "Diagnosis codes: table / records",
+        sizes["table_bytes"] / sizes["record_bytes"],
+        "×",
+        at_most=1.5,
+        detail=detail,
     )
 
 
 def peer(keys: int) -> Iterator[Figure]:
+    """A build, an answer and a query beside those of the ChalametPIR crates."""
     source = datasets.random_table(keys // 64, 1024)
     for threads in sorted({1, CORES}):
         theirs = run([PEER, datasets.flat(source)], RAYON_NUM_THREADS=str(threads)).json

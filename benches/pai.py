@@ -20,6 +20,7 @@ OVERHEAD = {"by index": (16, 0), "by key": (48, 42), "blinded": (96, 42), "charg
 
 
 def look_up(form: str, keys: int, value_bytes: int) -> Any:
+    """Sets a client up for one form of `pai`, and returns what that and its lookups cost."""
     if form == "by index":
         return measure("pai-core", keys, value_bytes).json
     source = datasets.random_table(keys, value_bytes)
@@ -30,30 +31,31 @@ def look_up(form: str, keys: int, value_bytes: int) -> Any:
         )
         run([SOTTO, "keygen", "--blind", folder / "key"])
         blind = [] if form == "by key" else ["--blind-key", str(folder / "key")]
-        built = build(source, folder / "store", "--scheme", "pai", *blind, *["--chargeable"] * (form == "chargeable"))
+        chargeable = ["--chargeable"] if form == "chargeable" else []
+        built = build(source, folder / "store", "--scheme", "pai", *blind, *chargeable)
         with serving(folder / "store", "--state", folder / "state", *blind) as (server, _):
             client = measure("pai", server, folder / "cache", folder / "keys")
     return client.json | {"memory": client.memory, "build_seconds": built.seconds}
 
 
 def sizes(keys: int) -> Iterator[Figure]:
+    """The bytes of a lookup and of a set-up, for each form and length of value."""
     memory = 0
     for form, published in PAPER.items():
         for value_bytes, (lookup, set_up) in zip(VALUES, published, strict=True):
-            one, name = look_up(form, keys, value_bytes), f"`pai` {form}, 2^20 × {value_bytes} B"
+            one = look_up(form, keys, value_bytes)
+            name = f"`pai` {form}, 2^20 × {value_bytes} B"
             memory = max(memory, one.get("memory", 0))
             detail = f"{one['lookup_bytes']} and {lookup * 1024:.0f} B; "
             detail += f"of ours {OVERHEAD[form][0]} authenticate and {OVERHEAD[form][1]} frame records"
-            detail += f"; {one['lookup_seconds'] * 1e6:.0f} µs" if "lookup_seconds" in one else ""
+            if "lookup_seconds" in one:
+                detail += f"; {one['lookup_seconds'] * 1e6:.0f} µs"
             yield Figure(
                 f"{name}: lookup / the paper's", one["lookup_bytes"] / 1024 / lookup, "×", at_most=1.25, detail=detail
             )
             detail = f"{one['set_up_bytes'] / MIB:,.0f} and {set_up:,} MiB"
-            detail += (
-                f"; {one['set_up_seconds']:.1f} s, after a build of {one['build_seconds']:.0f} s"
-                if "memory" in one
-                else ""
-            )
+            if "memory" in one:
+                detail += f"; {one['set_up_seconds']:.1f} s, after a build of {one['build_seconds']:.0f} s"
             yield Figure(
                 f"{name}: set-up / the paper's", one["set_up_bytes"] / MIB / set_up, "×", at_most=1.25, detail=detail
             )
@@ -61,6 +63,7 @@ def sizes(keys: int) -> Iterator[Figure]:
 
 
 def time(keys: int) -> Iterator[Figure]:
+    """A lookup's time beside an empty call's, and how that grows with the table."""
     small, usual, large = (look_up("by key", count, 64) for count in (keys // 16, keys, 4 * keys))
     ratios = [one["lookup_seconds"] / one["empty_seconds"] for one in (small, usual, large)]
     detail = f"{usual['lookup_seconds'] * 1e6:.0f} and {usual['empty_seconds'] * 1e6:.0f} µs"

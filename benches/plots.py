@@ -9,11 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 FOLDER = datasets.ROOT / "docs"
-OURS, SECOND, THEIRS = "#1f5fbf", "#6aa5e8", "#8a8a8a"
+# The colours of our main series, of our second one, and of published figures.
+OURS = "#1f5fbf"
+SECOND = "#6aa5e8"
+THEIRS = "#8a8a8a"
 
 
 @contextmanager
 def plot(name: str, title: str) -> Iterator[Axes]:
+    """Gives axes to draw on, and then saves them as an SVG file that is the same for the same data."""
     figure = Figure(figsize=(7.5, 4), layout="constrained")
     axes = figure.subplots()
     axes.set_title(title, loc="left")
@@ -25,7 +29,8 @@ def plot(name: str, title: str) -> Iterator[Axes]:
 
 
 def trade(points: Sequence[tuple[int, float]]) -> None:
-    """The paper's text gives these points; those that it only draws are left out."""
+    """Plots `whispir`'s seconds against its bytes of traffic."""
+    # The paper's text gives these points; those that it only draws are left out.
     published = {"WhisPIR, at most": (1.0, 1.0), "Spiral": (15.8, 2.1), "SimplePIR": (126.0, 0.125)}
     with plot("whispir", "One lookup in 1 GiB by a client with no state") as axes:
         axes.plot(
@@ -47,6 +52,7 @@ def trade(points: Sequence[tuple[int, float]]) -> None:
 
 
 def shapes(rows: Sequence[tuple[str, float, float, float]]) -> None:
+    """Plots a bar for each time in each row: a shape's name, and the ms of `simple`, `whispir` and the paper."""
     series = [("simple", OURS), ("whispir", SECOND), ("ChalametPIR's paper, on other machines", THEIRS)]
     with plot("shapes", "The time of one answer on one thread") as axes:
         for index, (label, colour) in enumerate(series):

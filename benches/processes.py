@@ -27,8 +27,8 @@ CORES = os.cpu_count() or 1
 MIB = 1 << 20
 
 
-def held(pid: int) -> int:
-    """A process's memory, not counting mapped files."""
+def own_memory(pid: int) -> int:
+    """A process's memory, not counting mapped files; 0 once it has ended."""
     with suppress(OSError, IndexError):
         return int(Path(f"/proc/{pid}/status").read_text().split("RssAnon:")[1].split()[0]) * 1024
     return 0
@@ -44,10 +44,10 @@ class Watch:
 
     def _sample(self, process: subprocess.Popen[bytes]) -> None:
         for tick in itertools.takewhile(lambda _: process.returncode is None, itertools.count()):
-            self.peak = max(self.peak, own := held(process.pid))
+            self.peak = max(self.peak, own := own_memory(process.pid))
             with suppress(psutil.Error):
                 children = self.process.children(recursive=True) if tick % 50 == 49 else []
-                self.family_peak = max(self.family_peak, own + sum(held(child.pid) for child in children))
+                self.family_peak = max(self.family_peak, own + sum(own_memory(child.pid) for child in children))
             time.sleep(0.01)
 
     def cpu_seconds(self) -> float:
@@ -56,6 +56,8 @@ class Watch:
 
 @dataclass
 class Run:
+    """What a command printed, how long it took, and the most memory that it held, alone and with its children."""
+
     output: bytes
     errors: str
     seconds: float
@@ -68,6 +70,7 @@ class Run:
 
 
 def run(command: Sequence[Argument], **environment: str) -> Run:
+    """Runs a command with these variables added to the environment, and raises if it fails."""
     start = time.perf_counter()
     process = subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | environment
@@ -98,6 +101,7 @@ def build(
     sotto: Sequence[Argument] = (SOTTO,),
     **environment: str,
 ) -> Run:
+    """Runs `sotto build`, whose report is the result's `json`."""
     return run([*sotto, "build", source, "--key", key, "--to", store, "--json", *flags], **environment)
 
 
@@ -108,14 +112,17 @@ def plan(**flags: Argument) -> Any:
 
 
 def lookup_bytes(sizes: Any) -> int:
+    """The bytes of one query and its answer, from a build's report or a plan."""
     return int(sizes["query_bytes"] + sizes["answer_bytes"])
 
 
 def measure(*arguments: Argument, **environment: str) -> Run:
+    """Runs one of the measurements of `sotto-bench`."""
     return run([SOTTO.with_name("sotto-bench"), *arguments], **environment)
 
 
 def synthetic(cases: Sequence[dict[str, Any]]) -> Any:
+    """The size and the scan's time of a made-up table for each case."""
     return measure("synthetic", json.dumps(cases)).json if cases else []
 
 
@@ -154,11 +161,13 @@ def copy_of(store: Path) -> Iterator[Path]:
 
 @functools.cache
 def inside(store: Path, threads: int, kernel: str = "") -> Any:
+    """All that `sotto-bench` measures on a table of `simple`. Without a `kernel`, the machine's best is used."""
     return measure("everything", threads, store, SOTTO_KERNEL=kernel).json
 
 
 @contextmanager
 def serving(store: Path, *flags: Argument) -> Iterator[tuple[str, Watch]]:
+    """Runs a daemon, and gives its URL and a watch on it."""
     command = [SOTTO, "serve", store, "--listen", "127.0.0.1:0", "--log-level", "warn", *flags]
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as daemon:
         try:

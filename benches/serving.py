@@ -11,25 +11,29 @@ import datasets
 import grpc
 from figures import Figure
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from processes import CORES, MIB, SOTTO, build, copy_of, held, inside, measure, run, scratch, serving, wide_store
+from processes import CORES, MIB, SOTTO, build, copy_of, inside, measure, own_memory, run, scratch, serving, wide_store
 
 TURNS = 15
 
 
 def start_load(server: str, cache: Path, callers: int, queries: int) -> subprocess.Popen[bytes]:
+    """Starts `sotto load` in the background."""
     flags = ["--server", server, "--cache", str(cache), "--callers", str(callers), "--queries", str(queries), "--json"]
     return subprocess.Popen([str(SOTTO), "load", *flags], stdout=subprocess.PIPE)
 
 
 def finish(load: subprocess.Popen[bytes]) -> Any:
-    """A load ends in an error at the first wrong answer or failed query."""
+    """Waits for a load's report. A load ends in an error at the first wrong answer or failed query."""
     output = load.communicate()[0]
     assert load.returncode == 0
     return json.loads(output)
 
 
 def lone_and_bare(server: str, cache: Path, store: Path) -> tuple[float, float]:
-    """The two take turns, since the memory's speed drifts. Returns the ms of the turn with the median ratio."""
+    """The ms of a lone query through the daemon, and of a bare scan.
+
+    They take turns, since the memory's speed drifts, and the turn with the median ratio counts.
+    """
 
     def turn() -> tuple[float, float]:
         lone = finish(start_load(server, cache, 1, 15))["p50_ms"]
@@ -39,23 +43,25 @@ def lone_and_bare(server: str, cache: Path, store: Path) -> tuple[float, float]:
 
 
 def throughput(keys: int) -> Iterator[Figure]:
-    store, queue = wide_store(keys), 64
+    """A daemon with one caller, with many and with too many, and its restart."""
+    store = wide_store(keys)
+    queue = 64
     bare = inside(store, CORES)
     with scratch("cache") as cache, scratch("copies") as copies:
         with serving(store, "--cache", copies, "--queue", queue) as (server, daemon):
             lone, scan = lone_and_bare(server, cache, store)
             detail = f"{lone:.1f} and {scan:.1f} ms"
             yield Figure("Daemon: a lone query / the bare scan", lone / scan, "×", at_most=1.15, detail=detail)
-            peak, kernel = (
-                finish(start_load(server, cache, 32, 1_500))["queries_per_second"],
-                32 / bare["batch_of_32_seconds"],
-            )
+            peak = finish(start_load(server, cache, 32, 1_500))["queries_per_second"]
+            kernel = 32 / bare["batch_of_32_seconds"]
             detail = f"{peak:.0f} and {kernel:.0f} queries a second"
             yield Figure(
                 "Daemon: 32 callers / the kernel's batched rate", 100 * peak / kernel, "%", at_least=80, detail=detail
             )
 
-            load, waits, memory = start_load(server, cache, 10 * queue, 4_000), [], []
+            load = start_load(server, cache, 10 * queue, 4_000)
+            waits = []
+            memory = []
             with grpc.insecure_channel(server.removeprefix("http://"), [("grpc.enable_http_proxy", 0)]) as channel:
                 check = health_pb2_grpc.HealthStub(channel).Check
                 check(health_pb2.HealthCheckRequest())
@@ -63,7 +69,7 @@ def throughput(keys: int) -> Iterator[Figure]:
                     start = time.perf_counter()
                     check(health_pb2.HealthCheckRequest())
                     waits.append(time.perf_counter() - start)
-                    memory.append(held(daemon.process.pid) / MIB)
+                    memory.append(own_memory(daemon.process.pid) / MIB)
                     time.sleep(0.1)
             overloaded = finish(load)
         detail = f"{10 * queue} callers, `--queue {queue}`; {overloaded['shed']:,} shed; every answer right"
@@ -81,7 +87,8 @@ def throughput(keys: int) -> Iterator[Figure]:
             at_most=100,
             detail=f"of {len(waits)}",
         )
-        first, second = max(memory[: len(memory) // 2]), max(memory[len(memory) // 2 :])
+        first = max(memory[: len(memory) // 2])
+        second = max(memory[len(memory) // 2 :])
         yield Figure(
             "Daemon, 10× overload: memory, second half / first",
             second / first,
@@ -100,21 +107,26 @@ def throughput(keys: int) -> Iterator[Figure]:
 
 
 def swaps(keys: int) -> Iterator[Figure]:
+    """Whether a daemon under load keeps memory or files of the versions that it has left."""
     with copy_of(wide_store(keys)) as store, scratch("cache") as cache, scratch("copies") as copies:
         build(datasets.changed_table(keys), store, "--full")
         with serving(store, "--cache", copies, "--poll", "50ms") as (server, daemon):
-            load, held_now = start_load(server, cache, 4, 10**9), []
+            load = start_load(server, cache, 4, 10**9)
+            memory_by_swap = []
+            files_by_swap = []
             for swap in range(100):
                 run([SOTTO, "rollback", store, 1 + swap % 2])
                 while f'"version":{swap + 3},'.encode() not in next(copies.glob("*/*.json")).read_bytes():
                     time.sleep(0.02)
-                held_now.append((held(daemon.process.pid) / MIB, daemon.process.num_fds()))
+                memory_by_swap.append(own_memory(daemon.process.pid) / MIB)
+                files_by_swap.append(daemon.process.num_fds())
             assert load.poll() is None, "a query failed"
             load.kill()
             load.wait()
-    (memory, files), (first_memory, first_files) = (
-        map(max, zip(*part, strict=True)) for part in (held_now[-25:], held_now[:25])
-    )
+    first_memory = max(memory_by_swap[:25])
+    memory = max(memory_by_swap[-25:])
+    first_files = max(files_by_swap[:25])
+    files = max(files_by_swap[-25:])
     detail = f"no query failed; {memory:.0f} MiB"
     yield Figure(
         "Daemon, 100 swaps under load: memory, last 25 / first", memory / first_memory, "×", at_most=1.1, detail=detail

@@ -8,6 +8,7 @@ from processes import SOTTO, build, lookup_bytes, measure, plan, run, scratch, s
 
 
 def double(keys: int) -> Iterator[Figure]:
+    """The scan, hint and traffic of `double` on a large set, beside `simple` and the paper."""
     # At 8 bits each, these make a table of 1 GiB.
     members = 820 * keys
     cases = [{"keys": members, "false_positive_bits": 8, "scheme": scheme} for scheme in ("simple", "double")]
@@ -29,12 +30,14 @@ def double(keys: int) -> Iterator[Figure]:
 
 
 def membership(keys: int) -> Iterator[Figure]:
+    """A set's size, and its wrong answers of either kind."""
     members = 16 * keys
     for bits in 8, 16:
         with scratch("set") as store:
             sizes = build(datasets.numbers(members), store, "--set", "--false-positive-bits", bits).json
             found, false = measure("membership", store, members).json
-        name, expected = f"Set of 2^24 keys, {bits} bits", members / 2**bits
+        name = f"Set of 2^24 keys, {bits} bits"
+        expected = members / 2**bits
         yield Figure(
             f"{name}: table / fingerprints",
             sizes["table_bytes"] / (members * bits / 8),
@@ -57,7 +60,7 @@ def partitions(keys: int) -> Iterator[Figure]:
     """900 million hashes with counts in 4,096 partitions, planned; and 16 partitions of the same size, run."""
     each = 900_000_000 * keys // 2**20 // 2**12
     planned = plan(keys=each << 12, value_bytes=3, reveal_bits=12, lookups=1)["simple"]
-    parts = ", ".join(
+    breakdown = ", ".join(
         f"{name} {planned[f'{name}_bytes'] / 1e3:.0f} kB" for name in ("manifest", "hint", "query", "answer")
     )
     yield Figure(
@@ -65,7 +68,7 @@ def partitions(keys: int) -> Iterator[Figure]:
         planned["traffic_bytes"] / 1e3,
         " kB",
         at_most=600,
-        detail=parts,
+        detail=breakdown,
     )
     source = datasets.random_table(each << 4, 3)
     [(key, value)] = datasets.first_rows(source, 1).items()

@@ -10,7 +10,10 @@ from whispir import fits
 
 
 class Shape(NamedTuple):
-    """The published figures are kB of query + answer at arity 4, MB of hint, and ms on an M1 Max or a c5.9xlarge."""
+    """A table's shape, with the paper's figures for it.
+
+    Those are kB of query + answer at arity 4, MB of hint, and ms on an M1 Max or a c5.9xlarge.
+    """
 
     log_keys: int
     value_bytes: int
@@ -43,22 +46,19 @@ def megabytes(size: int) -> str:
 
 
 def compare(keys: int) -> Iterator[Figure]:
+    """Each scheme's traffic on each shape, with its scan's time where the table fits in memory."""
     bars = []
     for shape in SHAPES:
         data = {"keys": max(1, keys << shape.log_keys >> 20), "value_bytes": shape.value_bytes}
-        name, schemes = f"2^{shape.log_keys} × {shape.value_bytes:,} B", plan(**data, max_hint="16GiB")
+        name = f"2^{shape.log_keys} × {shape.value_bytes:,} B"
+        schemes = plan(**data, max_hint="16GiB")
         sizes = {
             label: schemes["whispir"] if "scheme" in flags else plan(**data, **flags)["simple"]
             for label, flags in VARIANTS.items()
         }
         timed = [label for label in VARIANTS if fits(sizes[label]["table_bytes"])]
-        times = dict(
-            zip(
-                timed,
-                (one["scan_seconds"] * 1e3 for one in synthetic([data | VARIANTS[label] for label in timed])),
-                strict=True,
-            )
-        )
+        scans = synthetic([data | VARIANTS[label] for label in timed])
+        times = {label: scan["scan_seconds"] * 1e3 for label, scan in zip(timed, scans, strict=True)}
         ms = {label: f"{times[label]:,.1f} ms" if label in times else "too large to time here" for label in VARIANTS}
         kb = {label: lookup_bytes(one) / 1e3 for label, one in sizes.items()}
 

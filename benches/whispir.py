@@ -8,10 +8,23 @@ import datasets
 import plots
 import psutil
 from figures import Figure
-from processes import SOTTO, build, held, lookup_bytes, measure, plan, run, scratch, serving, synthetic, wide_store
+from processes import (
+    SOTTO,
+    build,
+    lookup_bytes,
+    measure,
+    own_memory,
+    plan,
+    run,
+    scratch,
+    serving,
+    synthetic,
+    wide_store,
+)
 
 
 def fits(table_bytes: int) -> bool:
+    """Whether this machine has the memory to scan a table of this size."""
     return bool(table_bytes < 0.6 * psutil.virtual_memory().total)
 
 
@@ -21,13 +34,15 @@ def serve_one(source: Path, store: Path) -> tuple[float, int]:
     with scratch("cache") as cache, serving(store, "--threads", 1) as (server, daemon):
         gets = [run([SOTTO, "get", "--hex", key.hex(), "--server", server, "--cache", cache]) for _ in range(3)]
         assert all(get.output == value + b"\n" for get in gets)
-        return min(get.seconds for get in gets), max(daemon.peak, held(daemon.process.pid))
+        return min(get.seconds for get in gets), max(daemon.peak, own_memory(daemon.process.pid))
 
 
 def gibibyte(keys: int) -> Iterator[Figure]:
+    """`whispir` beside `simple` on Wide, which is halved until its table fits in memory."""
     while not fits(plan(keys=keys, value_bytes=1024)["whispir"]["table_bytes"]):
         keys //= 2
-    source, name = datasets.random_table(keys, 1024), f"`whispir`, {keys >> 10:,} MiB"
+    source = datasets.random_table(keys, 1024)
+    name = f"`whispir`, {keys >> 10:,} MiB"
     with scratch("whispir") as store:
         sizes = build(source, store, "--scheme", "whispir").json
         own, simple = measure("lookups", 1, store, wide_store(keys)).json
@@ -64,6 +79,7 @@ def gibibyte(keys: int) -> Iterator[Figure]:
 
 
 def blocklist(keys: int) -> Iterator[Figure]:
+    """The daemon's time for one lookup in a large set of hashes."""
     source = datasets.random_table(16 * keys, 32)
     with scratch("blocklist") as store:
         sizes = build(source, store, "--scheme", "whispir", "--set").json
@@ -79,6 +95,7 @@ def blocklist(keys: int) -> Iterator[Figure]:
 
 
 def trade(keys: int) -> Iterator[Figure]:
+    """The daemon's time for each `--max-traffic`, and the number of lookups from which `simple` is cheaper."""
     plans = {
         most: plan(keys=keys, value_bytes=1024, max_traffic=most)["whispir"]
         for most in range(400_000, 1_500_000, 100_000)
@@ -98,13 +115,12 @@ def trade(keys: int) -> Iterator[Figure]:
         "`whispir`, Wide: the least `--max-traffic` that fits in memory", points[0][0] / 1e3, " kB", detail=detail
     )
 
-    def is_simple_cheaper(lookups: int, measure: str) -> bool:
+    def is_simple_cheaper(lookups: int, cost: str) -> bool:
         schemes = plan(keys=keys, value_bytes=1024, lookups=lookups)
-        return bool(schemes["simple"][measure] < schemes["whispir"][measure])
+        return bool(schemes["simple"][cost] < schemes["whispir"][cost])
 
-    by_bytes, by_time = (
-        next(n for n in itertools.count(1) if is_simple_cheaper(n, cost)) for cost in ("traffic_bytes", "total_seconds")
-    )
+    by_bytes = next(lookups for lookups in itertools.count(1) if is_simple_cheaper(lookups, "traffic_bytes"))
+    by_time = next(lookups for lookups in itertools.count(1) if is_simple_cheaper(lookups, "total_seconds"))
     yield Figure(
         "Wide: lookups of a version from which `simple` takes less traffic",
         by_bytes,

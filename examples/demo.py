@@ -11,6 +11,11 @@ from pathlib import Path
 
 from icd10 import write_codes
 
+# In HTTP/2: the bytes that open a connection, the bytes before each frame's content, and the type of a DATA frame.
+PREFACE_BYTES = 24
+FRAME_HEADER_BYTES = 9
+DATA_FRAME = 0
+
 
 class Wiretap:
     """Passes connections on to the daemon, and keeps every byte that is sent to it."""
@@ -23,7 +28,8 @@ class Wiretap:
 
     def _accept(self, daemon_port: int) -> None:
         while True:
-            client, daemon = self._listener.accept()[0], socket.create_connection(("127.0.0.1", daemon_port))
+            client, _ = self._listener.accept()
+            daemon = socket.create_connection(("127.0.0.1", daemon_port))
             for way in [(client, daemon, self.up), (daemon, client, bytearray())]:
                 threading.Thread(target=self._copy, args=way, daemon=True).start()
 
@@ -38,16 +44,18 @@ class Wiretap:
 
 def grpc_payload(connection: bytes) -> bytes:
     """The content of the DATA frames that an HTTP/2 client sent: its messages, without headers and acknowledgements."""
-    preface, header, payload = 24, 9, b""
-    frames = connection[preface:]
+    payload = b""
+    frames = connection[PREFACE_BYTES:]
     while frames:
-        end = header + int.from_bytes(frames[:3])
-        payload += frames[header:end] if frames[3] == 0 else b""
+        end = FRAME_HEADER_BYTES + int.from_bytes(frames[:3])
+        if frames[3] == DATA_FRAME:
+            payload += frames[FRAME_HEADER_BYTES:end]
         frames = frames[end:]
     return payload
 
 
 def show(command: str) -> list[str]:
+    """Prints a command as if it had been typed, and returns its arguments."""
     print(f"\n$ sotto {command}", flush=True)
     return command.split()
 
@@ -75,9 +83,8 @@ def demo(sotto: list[str], folder: Path) -> None:
             for key in ["E11.9", "E11.9", "W61.62XA", "NOPE"]:
                 tap = Wiretap(port)
                 get = [*sotto, "get", key, "--server", tap.url, "--cache", "hints", "--json"]
-                value = json.loads(subprocess.run(get, cwd=folder, stdout=subprocess.PIPE).stdout).get(
-                    "value", "(not found)"
-                )
+                output = subprocess.run(get, cwd=folder, stdout=subprocess.PIPE).stdout
+                value = json.loads(output).get("value", "(not found)")
                 seen = grpc_payload(bytes(tap.up))
                 print(f"  {key:8} {value:48} {len(seen):,} bytes: …{seen[-12:].hex()}")
             print("\nEvery query has the same length and looks random: for the same key twice, and for an absent one.")

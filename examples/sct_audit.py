@@ -14,7 +14,8 @@ from pathlib import Path
 
 from served import serve_set
 
-PUBLISHED, BROWSERS = 20_000, 20
+PUBLISHED = 20_000
+BROWSERS = 20
 
 
 def main(sotto: str, folder: Path) -> None:

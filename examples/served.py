@@ -4,6 +4,7 @@ import json
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 
-class Served:
-    def __init__(self, sotto: str, folder: Path, server: str, sizes: Any) -> None:
-        self.sotto, self.folder, self.server, self.sizes = sotto, folder, server, sizes
+@dataclass
+class ServedSet:
+    """A set that a running daemon serves."""
+
+    sotto: str
+    folder: Path
+    server: str
+    sizes: Any
 
     def has(self, keys: list[bytes], client: str = "client") -> list[bool]:
-        """Each name stands for a client with a cache of its own."""
+        """Whether the set has each key. Each value of `client` has a cache of its own."""
         command = [
             self.sotto,
             "get",
@@ -35,7 +41,8 @@ class Served:
 
 
 @contextmanager
-def serve_set(sotto: str, folder: Path, keys: list[bytes], *flags: str) -> Iterator[Served]:
+def serve_set(sotto: str, folder: Path, keys: list[bytes], *flags: str) -> Iterator[ServedSet]:
+    """Builds a set of `keys` in `folder`, with any more flags for `sotto build`, and serves it."""
     source, store = folder / "keys.parquet", folder / "store"
     pq.write_table(pa.table({"key": keys}), source)
     sizes = json.loads(
@@ -45,6 +52,6 @@ def serve_set(sotto: str, folder: Path, keys: list[bytes], *flags: str) -> Itera
     with subprocess.Popen(serve, stdout=subprocess.PIPE, text=True) as daemon:
         try:
             assert daemon.stdout is not None
-            yield Served(sotto, folder, daemon.stdout.readline().split()[-1], sizes)
+            yield ServedSet(sotto, folder, daemon.stdout.readline().split()[-1], sizes)
         finally:
             daemon.terminate()

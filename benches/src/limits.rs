@@ -9,6 +9,13 @@ use bytes::Bytes;
 use rayon::prelude::*;
 use sotto_kernels::Kernel;
 
+/// How much a thread reads at a time.
+const READ_BLOCK_BYTES: usize = 4 << 20;
+/// How often the loop that finds the peak goes round.
+const ROUNDS: u64 = 100_000_000;
+/// The independent sums in one round of the loop that finds the peak: one for each register that its assembly lists.
+const SUMS: u64 = 12;
+
 /// Reads every byte once, straight through, with the widest loads that the CPU has.
 pub fn read(objects: &[Bytes]) -> u64 {
     #[inline(always)]
@@ -36,10 +43,10 @@ pub fn read(objects: &[Bytes]) -> u64 {
         }
         fold(bytes)
     };
-    objects.par_iter().flat_map(|object| object.par_chunks(4 << 20)).map(widest).reduce(|| 0, |a, b| a ^ b)
+    objects.par_iter().flat_map(|object| object.par_chunks(READ_BLOCK_BYTES)).map(widest).reduce(|| 0, |a, b| a ^ b)
 }
 
-/// Repeats instructions for 12 independent sums, from registers alone. `\n` in them is the sum's register.
+/// Repeats instructions for [`SUMS`] independent sums, from registers alone. `\n` in them is the sum's register.
 macro_rules! spin {
     ($rounds:expr, $counter:tt, $count_down:literal, $($instruction:literal),+) => {
         asm!(
@@ -54,7 +61,6 @@ macro_rules! spin {
 /// Without VNNI the fastest exact way is `vpmaddwd` and `vpaddd`, whose 16-bit limbs count as two bytes each. That is
 /// half as fast again as the saturating three-instruction sequence that is usually quoted as the int8 peak.
 pub fn peak(kernel: Kernel) -> Option<f64> {
-    const ROUNDS: u64 = 100_000_000;
     let spin = |_| -> Option<u64> {
         // SAFETY: a `Kernel` exists only if the CPU has its instructions, and the loops touch only registers that the C
         // calling convention lets them.
@@ -82,12 +88,12 @@ pub fn peak(kernel: Kernel) -> Option<f64> {
                 _ => return None,
             }
         }
-        let products = match kernel.name() {
+        let products_per_sum = match kernel.name() {
             "avx2" => 32,
             "neon" => 16,
             _ => 64,
         };
-        Some(ROUNDS * 12 * products)
+        Some(ROUNDS * SUMS * products_per_sum)
     };
     let start = Instant::now();
     let products = rayon::broadcast(|context| spin(context.index())).into_iter().sum::<Option<u64>>()?;

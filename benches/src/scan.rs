@@ -4,155 +4,141 @@ use anyhow::Context;
 use bytes::Bytes;
 use rayon::prelude::*;
 use serde_json::{Value, json};
-use sotto_kernels::{Kernel, Table};
+use sotto_kernels::Table;
 use sotto_pir::KeyHash;
 use sotto_pir::record::Record;
-use sotto_pir::scheme::{ScanClient, Stored};
 use sotto_pir::simple::{DIMENSION, Simple};
-use sotto_schemas::paths::Kind;
-use sotto_schemas::{Digest, Version, objects};
-use sotto_store::Store;
+use sotto_schemas::{Digest, objects};
 
-use crate::{limits, median, timed};
+use crate::limits;
+use crate::stored_table::StoredTable;
+use crate::timing::{median, timed};
 
 /// A limit and what is measured against it take turns this often, so that both see the same noise.
 const ROUNDS: usize = 15;
+/// How often the hint product and the machine's peak take turns.
+const HINT_ROUNDS: usize = 3;
 /// Rows for timing the hint product: about what one task of a build has.
 const HINT_ROWS: usize = 5_000;
+/// How many queries a client prepares together. A full scan answers twice as many.
 const BATCH: usize = 16;
+/// A byte times a 32-bit number is four byte products.
+const BYTE_PRODUCTS: usize = 4;
+/// The hash of the key that is looked up, which no table has.
+const ABSENT_KEY: KeyHash = KeyHash([1; 16]);
 
-/// The first partition of a store's newest version, mapped.
-struct Mapped {
-    kernel: Kernel,
-    version: Version,
-    objects: Vec<Bytes>,
-    hints: Vec<Bytes>,
-    client: Box<dyn ScanClient>,
+/// The seconds that a plain read of the table and each step of a lookup took, round by round.
+#[derive(Default)]
+struct LookupTimes {
+    read: Vec<f64>,
+    prepare: Vec<f64>,
+    aim: Vec<f64>,
+    scan: Vec<f64>,
+    decode: Vec<f64>,
 }
 
-impl Mapped {
-    fn open(store: &str) -> anyhow::Result<Self> {
-        let (store, kernel) = (Store::open(store)?, Kernel::detect()?);
-        let version = store.newest()?.context("the store is empty")?;
-        let objects =
-            version.shards().par_iter().map(|shard| store.map(Kind::Table, shard.table)).collect::<Result<_, _>>()?;
-        let hints = version
-            .hints()
-            .map(|hint| Ok(Bytes::copy_from_slice(&store.map(Kind::Hint, hint)?)))
-            .collect::<anyhow::Result<Vec<_>>>()?;
-        Ok(Self { client: version.client(kernel, &hints)?, kernel, version, objects, hints })
-    }
-
-    fn answer(&self, queries: &[&[u8]]) -> anyhow::Result<Vec<Vec<u8>>> {
-        let shards: Vec<Stored<'_>> = self
-            .objects
-            .iter()
-            .enumerate()
-            .map(|(place, object)| self.version.stored(place, object))
-            .collect::<Result<_, _>>()?;
-        Ok(self.version.scheme().scanning()?.answer(self.kernel, &shards, queries)?)
-    }
-
+impl LookupTimes {
     /// Times a plain read and each step of one lookup.
-    fn look_up(&self, [read, prepare, aim, scan, decode]: &mut [Vec<f64>; 5]) -> anyhow::Result<()> {
-        timed(read, || limits::read(&self.objects));
-        let prepared = timed(prepare, || self.client.prepare(1))?.remove(0);
-        let (query, pending) = timed(aim, || prepared.aim(&KeyHash([1; 16])))?;
-        let answer = timed(scan, || self.answer(&[&query]))?.remove(0);
-        let found = timed(decode, || self.client.decode(pending.receive(&answer)?))?;
-        anyhow::ensure!(matches!(found, None | Some(Record::Null)), "an absent key was found");
+    fn measure_round(&mut self, table: &StoredTable) -> anyhow::Result<()> {
+        timed(&mut self.read, || limits::read(&table.objects));
+        let prepared = timed(&mut self.prepare, || table.client.prepare(1))?.remove(0);
+        let (query, pending) = timed(&mut self.aim, || prepared.aim(&ABSENT_KEY))?;
+        let answer = timed(&mut self.scan, || table.answer(&[&query]))?.remove(0);
+        let record = timed(&mut self.decode, || table.client.decode(pending.receive(&answer)?))?;
+        anyhow::ensure!(matches!(record, None | Some(Record::Null)), "an absent key was found");
         Ok(())
     }
 
-    fn report(&self, times: [Vec<f64>; 5]) -> Value {
-        let [read, prepare, aim, scan, decode] = times.map(median);
+    /// The medians, as a JSON object.
+    fn report(self, table: &StoredTable) -> Value {
         json!({
-            "kernel": self.kernel.name(),
-            "table_bytes": self.objects.iter().map(Bytes::len).sum::<usize>(),
-            "read_seconds": read,
-            "prepare_seconds": prepare,
-            "aim_seconds": aim,
-            "scan_seconds": scan,
-            "decode_seconds": decode,
+            "kernel": table.kernel.name(),
+            "table_bytes": table.objects.iter().map(Bytes::len).sum::<usize>(),
+            "read_seconds": median(self.read),
+            "prepare_seconds": median(self.prepare),
+            "aim_seconds": median(self.aim),
+            "scan_seconds": median(self.scan),
+            "decode_seconds": median(self.decode),
         })
     }
 }
 
-/// One lookup in each of some stores, which take turns.
+/// Times one lookup in each of some stores, which take turns.
 pub fn lookups(stores: &[&str], threads: &rayon::ThreadPool) -> anyhow::Result<Value> {
-    let mut all = stores
-        .iter()
-        .map(|store| Ok((Mapped::open(store)?, Default::default())))
-        .collect::<anyhow::Result<Vec<_>>>()?;
-    for _ in 0..ROUNDS {
-        threads.install(|| all.iter_mut().try_for_each(|(mapped, times)| mapped.look_up(times)))?;
+    let mut subjects = Vec::new();
+    for store in stores {
+        subjects.push((StoredTable::open(store)?, LookupTimes::default()));
     }
-    Ok(all.into_iter().map(|(mapped, times)| mapped.report(times)).collect())
+    for _ in 0..ROUNDS {
+        threads.install(|| subjects.iter_mut().try_for_each(|(table, times)| times.measure_round(table)))?;
+    }
+    Ok(subjects.into_iter().map(|(table, times)| times.report(&table)).collect())
 }
 
-/// The same for a table of `simple`, with batches and the hint product.
+/// Times one lookup in a table of `simple`, and also hashing the table, batches of queries, and the hint product.
 pub fn everything(store: &str) -> anyhow::Result<Value> {
-    let (mapped, mut times, mut more) = (Mapped::open(store)?, Default::default(), <[Vec<f64>; 5]>::default());
-    let queries = mapped
-        .client
-        .prepare(BATCH)?
-        .into_iter()
-        .map(|prepared| Ok(prepared.aim(&KeyHash([1; 16]))?.0))
-        .collect::<anyhow::Result<Vec<_>>>()?;
+    let table = StoredTable::open(store)?;
+    let mut queries = Vec::new();
+    for prepared in table.client.prepare(BATCH)? {
+        let (query, _pending) = prepared.aim(&ABSENT_KEY)?;
+        queries.push(query);
+    }
     let queries: Vec<&[u8]> = queries.iter().map(Vec::as_slice).collect();
-    let [hash, full_batch, prepare_batch, hint, peaks] = &mut more;
-    for _ in 0..ROUNDS {
-        mapped.look_up(&mut times)?;
-        timed(hash, || {
-            mapped.objects.par_iter().chain(&mapped.hints).with_max_len(1).map(|object| Digest::of(object)).max()
-        });
-        timed(full_batch, || mapped.answer(&queries.repeat(2)))?;
-        timed(prepare_batch, || mapped.client.prepare(BATCH))?;
-    }
 
-    let (scheme, mut tables): (&Simple, Vec<Table<'_>>) =
-        (mapped.version.scheme().hinted(0).context("it has no hint")?, Vec::new());
-    for (shard, object) in
-        mapped.version.shards().iter().zip(&mapped.objects).filter(|(shard, _)| shard.rows.start < HINT_ROWS)
-    {
-        tables.push(objects::read_table(object, &shard.extent)?);
+    let mut lookup_times = LookupTimes::default();
+    let mut hash_times = Vec::new();
+    let mut full_scan_times = Vec::new();
+    let mut prepare_batch_times = Vec::new();
+    for _ in 0..ROUNDS {
+        lookup_times.measure_round(&table)?;
+        timed(&mut hash_times, || {
+            table.objects.par_iter().chain(&table.hints).with_max_len(1).map(|object| Digest::of(object)).max()
+        });
+        timed(&mut full_scan_times, || table.answer(&queries.repeat(2)))?;
+        timed(&mut prepare_batch_times, || table.client.prepare(BATCH))?;
     }
-    for _ in 0..3 {
-        peaks.extend(limits::peak(mapped.kernel));
-        timed(hint, || mapped.kernel.multiply(&tables, scheme.columns(), scheme.hint_factor()));
-    }
-    // A byte times a number is four byte products.
-    let products = 4 * DIMENSION * tables.iter().map(|table| table.rows() * table.columns()).sum::<usize>();
-    let (mut report, [hash, full_batch, prepare_batch, hint, peak]) = (mapped.report(times), more.map(median));
+    let rates = ProductRates::measure(&table)?;
+
+    let mut report = lookup_times.report(&table);
     for (name, figure) in [
-        ("hash_seconds", hash),
-        ("batch_of_32_seconds", full_batch),
+        ("hash_seconds", median(hash_times)),
+        ("batch_of_32_seconds", median(full_scan_times)),
         ("batch", BATCH as f64),
-        ("prepare_batch_seconds", prepare_batch),
-        ("hint_products_per_second", products as f64 / hint),
-        ("peak_products_per_second", peak),
+        ("prepare_batch_seconds", median(prepare_batch_times)),
+        ("hint_products_per_second", rates.hint),
+        ("peak_products_per_second", rates.peak),
     ] {
         report[name] = figure.into();
     }
     Ok(report)
 }
 
-/// How many of the keys 0, 1, 2 and so on a set has, below `members` and among as many above. It reads in the open.
-pub fn membership(store: &str, members: u64) -> anyhow::Result<Value> {
-    let Mapped { version, objects: mapped, .. } = Mapped::open(store)?;
-    let (layout, shards) = (version.layout(), version.shards());
-    let tables = shards
-        .iter()
-        .zip(&mapped)
-        .map(|(shard, object)| objects::read_table(object, &shard.extent))
-        .collect::<Result<Vec<_>, _>>()?;
-    let length = layout.form().length().context("it is no set")? as usize;
-    let has = |number: &u64| {
-        let key = version.hash_seed().hash_key(number.to_string().as_bytes());
-        let place = shards.partition_point(|shard| shard.bands.end <= layout.band_of(&key, 0));
-        layout
-            .extract(&key, length, 0, shards[place].bands.start, &tables[place])
-            .is_some_and(|bytes| key.fingerprint().starts_with(&bytes))
-    };
-    Ok(json!([0..members, members..2 * members].map(|keys| keys.into_par_iter().filter(has).count())))
+/// Byte products a second.
+struct ProductRates {
+    /// The rate of the hint product.
+    hint: f64,
+    /// The best rate that the kernel's instructions can reach, or 0 if that isn't known.
+    peak: f64,
+}
+
+impl ProductRates {
+    /// Multiplies the shards that hold the table's first [`HINT_ROWS`] rows, in turn with finding the peak.
+    fn measure(table: &StoredTable) -> anyhow::Result<Self> {
+        let scheme: &Simple = table.version.scheme().hinted(0).context("it has no hint")?;
+        let mut shards: Vec<Table<'_>> = Vec::new();
+        for (shard, object) in table.version.shards().iter().zip(&table.objects) {
+            if shard.rows.start < HINT_ROWS {
+                shards.push(objects::read_table(object, &shard.extent)?);
+            }
+        }
+        let mut peaks = Vec::new();
+        let mut hint_times = Vec::new();
+        for _ in 0..HINT_ROUNDS {
+            peaks.extend(limits::peak(table.kernel));
+            timed(&mut hint_times, || table.kernel.multiply(&shards, scheme.columns(), scheme.hint_factor()));
+        }
+        let bytes: usize = shards.iter().map(|shard| shard.rows() * shard.columns()).sum();
+        let products = BYTE_PRODUCTS * DIMENSION * bytes;
+        Ok(Self { hint: products as f64 / median(hint_times), peak: median(peaks) })
+    }
 }
