@@ -1,101 +1,132 @@
 //! Many keys for the price of few scans. [`sotto_pir::batch`] has the method.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
 use sotto_pir::batch::Schedule;
 use sotto_pir::scheme::Retrieved;
 use sotto_pir::{Feature, KeyHash, Seed};
-use sotto_schemas::wire;
+use sotto_schemas::Version;
 
-use crate::chase::Chase;
-use crate::client::Shared;
-use crate::hinted::Hinted;
-use crate::{Client, Error, Event, Lookup};
+use crate::error::Error;
+use crate::event::{Event, Listener};
+use crate::keys::{DeferredDecode, ResolvedKey};
+use crate::partition_client::PartitionClient;
+use crate::querier::Querier;
 
-impl Client {
-    /// As [`Client::get_many`], but with far less work for the daemon and more to upload, if the keys are many: 1,024
-    /// keys of a table of 1 GiB cost 91 scans' worth and 2,457 queries.
-    ///
-    /// What is sent follows from the number of keys alone. Once in 2^40 batches too many keys lie in one part of the
-    /// table, which is [`Error::Overflow`]. Asking again would show that, so it is left to the caller.
-    ///
-    /// It takes a table of the scheme `simple`, in one partition.
-    pub async fn get_batch(&self, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Lookup>, Error> {
-        let (keys, mut chase): (Vec<_>, _) =
-            (keys.iter().map(AsRef::as_ref).enumerate().collect(), Chase::new(&self.0));
-        loop {
-            match self.0.batch(&keys).await {
-                Err(error) => chase.follow(error).await?,
-                lookups => return lookups,
+/// Whether a version can be read in batches.
+pub(crate) fn is_possible(version: &Version) -> bool {
+    let manifest = version.manifest();
+    manifest.scheme.name().has(Feature::RowHint) && manifest.partitions() == 1
+}
+
+/// The error for a version that can't be read in batches.
+pub(crate) fn refusal(version: &Version) -> Error {
+    let manifest = version.manifest();
+    let cause = if manifest.partitions() > 1 {
+        "a table with partitions".into()
+    } else {
+        format!("the scheme {}", manifest.scheme.name().name())
+    };
+    Error::Options(format!("{cause} can't honour --batch\n  help: leave it out"))
+}
+
+/// The query of a batch that asks for a key.
+#[derive(Clone, Copy)]
+struct Slot {
+    region: usize,
+    /// A round beyond the schedule's last means that the region has overflowed.
+    round: usize,
+}
+
+/// Which key each query of a batch asks for.
+struct Assignment {
+    /// The slot of each distinct key.
+    slots: HashMap<KeyHash, Slot>,
+    /// For each region, the key of each round. A dummy fills the rounds that no key needs.
+    keys_by_region: Vec<Vec<KeyHash>>,
+}
+
+impl Assignment {
+    /// Gives each key the next free round of its region. A key that is given twice takes one slot.
+    fn new(schedule: &Schedule, keys: &[KeyHash]) -> Result<Self, Error> {
+        let regions = schedule.chunks.len();
+        let dummy = Seed::random()?.hash_key(&[]);
+        let mut keys_by_region = vec![vec![dummy; schedule.rounds]; regions];
+        let mut rounds_taken = vec![0; regions];
+        let mut slots = HashMap::new();
+        for key in keys {
+            let region = schedule.chunk_of(key);
+            let Slot { round, .. } = *slots.entry(*key).or_insert(Slot { region, round: rounds_taken[region] });
+            rounds_taken[region] = rounds_taken[region].max(round + 1);
+            if let Some(asked) = keys_by_region[region].get_mut(round) {
+                *asked = *key;
             }
         }
+        Ok(Self { slots, keys_by_region })
     }
 }
 
-impl Shared {
-    async fn batch(self: &Arc<Self>, keys: &[(usize, &[u8])]) -> Result<Vec<Lookup>, Error> {
-        let manifest = self.position().offer.version.manifest().clone();
-        let cause = if manifest.partitions() > 1 {
-            "a table with partitions".into()
-        } else {
-            format!("the scheme {}", manifest.scheme.name().name())
-        };
-        let refusal = || Error::Options(format!("{cause} can't honour --batch\n  help: leave it out"));
-        if !manifest.scheme.name().has(Feature::RowHint) || manifest.partitions() > 1 {
-            return Err(refusal());
-        }
-        let (loaded, sought) = self.ready_for(keys).await?;
-        let (hinted, hashes): (_, Vec<_>) =
-            (loaded.one().ok_or_else(refusal)?.clone(), sought.iter().map(|key| key.hash).collect());
-        let schedule = Schedule::new(hinted.version.layout(), keys.len());
-        // Each key's chunk and round. A key that is given twice takes one place, but counts twice towards the rounds.
-        let (mut places, mut filled) = (HashMap::new(), vec![0; schedule.chunks.len()]);
-        let mut wanted = vec![vec![Seed::random()?.hash_key(&[]); schedule.rounds]; schedule.chunks.len()];
-        for key in &hashes {
-            let chunk = schedule.chunk_of(key);
-            let (_, round) = *places.entry(*key).or_insert((chunk, filled[chunk]));
-            filled[chunk] = filled[chunk].max(round + 1);
-            wanted[chunk].get_mut(round).into_iter().for_each(|slot| *slot = *key);
-        }
+/// What a batch has retrieved.
+pub(crate) struct BatchResult {
+    /// A decoding for each distinct key.
+    pub decodes: Vec<DeferredDecode>,
+    /// For each key that was given, the index of its decoding.
+    pub decode_of_key: Vec<usize>,
+}
 
-        let mut by_chunk = Vec::new();
-        for (rows, wanted) in schedule.chunks.iter().zip(&wanted) {
-            by_chunk.push(self.ask_region(&hinted, rows, wanted).await?.into_iter().map(Some).collect::<Vec<_>>());
-            self.tell(Event::Asked { done: keys.len() * by_chunk.len() / schedule.chunks.len(), total: keys.len() });
-        }
-        let above = if schedule.layers.is_empty() {
-            Vec::new()
-        } else {
-            self.ask_region(&hinted, &schedule.layers, &hashes).await?
-        };
+/// Sends a whole batch. Only then does it see whether a region has overflowed.
+pub(crate) async fn ask(
+    querier: &Querier,
+    client: &Arc<PartitionClient>,
+    keys: &[ResolvedKey],
+    listener: &Listener,
+) -> Result<BatchResult, Error> {
+    let hashes: Vec<KeyHash> = keys.iter().map(|key| key.hash).collect();
+    // A key that is given twice counts twice here, so that the rounds don't show it.
+    let schedule = Schedule::new(client.partition.layout(), keys.len());
+    let assignment = Assignment::new(&schedule, &hashes)?;
 
-        let (mut fetched, mut first_of) = (Vec::new(), HashMap::new());
-        for (index, key) in hashes.iter().enumerate() {
-            let (chunk, round) = places[key];
-            if let Some(mut retrieved) = by_chunk[chunk].get_mut(round).ok_or(Error::Overflow)?.take() {
-                above.get(index).into_iter().for_each(|above| retrieved.join(above));
-                first_of.insert(*key, fetched.len());
-                fetched.push(hinted.fetched(&sought[index], retrieved));
-            }
-        }
-        let lookups = self.decode(fetched).await?;
-        Ok(hashes.iter().map(|key| lookups[first_of[key]].clone()).collect())
+    let mut from_base: Vec<Vec<Option<Retrieved>>> = Vec::new();
+    for (rows, keys_of_region) in schedule.chunks.iter().zip(&assignment.keys_by_region) {
+        let retrieved = ask_region(querier, client, rows, keys_of_region).await?;
+        from_base.push(retrieved.into_iter().map(Some).collect());
+        let done = keys.len() * from_base.len() / schedule.chunks.len();
+        listener.tell(Event::Asked { done, total: keys.len() });
+    }
+    let mut from_upper_layers = Vec::new();
+    if !schedule.layers.is_empty() {
+        from_upper_layers = ask_region(querier, client, &schedule.layers, &hashes).await?;
     }
 
-    async fn ask_region(
-        &self,
-        hinted: &Arc<Hinted>,
-        rows: &Range<usize>,
-        keys: &[KeyHash],
-    ) -> Result<Vec<Retrieved>, Error> {
-        let mut retrieved = Vec::new();
-        for keys in keys.chunks(wire::batch_limit(hinted.version.scheme())) {
-            let (preparing, region, count) = (hinted.clone(), rows.clone(), keys.len());
-            let queries = self.platform.compute(move || preparing.scheme.prepare_region(region, count)).await??;
-            retrieved.extend(self.ask(hinted, queries, keys, Some(rows)).await?);
+    let mut decodes = Vec::new();
+    let mut decode_of_hash = HashMap::new();
+    for (index, key) in keys.iter().enumerate() {
+        let Entry::Vacant(first_time) = decode_of_hash.entry(key.hash) else { continue };
+        let Slot { region, round } = assignment.slots[&key.hash];
+        let mut retrieved = from_base[region].get_mut(round).and_then(Option::take).ok_or(Error::Overflow)?;
+        if let Some(upper) = from_upper_layers.get(index) {
+            retrieved.join(upper);
         }
-        Ok(retrieved)
+        first_time.insert(decodes.len());
+        decodes.push(client.defer_decode(key, retrieved));
     }
+    Ok(BatchResult { decodes, decode_of_key: hashes.iter().map(|hash| decode_of_hash[hash]).collect() })
+}
+
+/// Sends a query for each key, which the daemon answers from these rows alone.
+async fn ask_region(
+    querier: &Querier,
+    client: &Arc<PartitionClient>,
+    rows: &Range<usize>,
+    keys: &[KeyHash],
+) -> Result<Vec<Retrieved>, Error> {
+    let mut retrieved = Vec::new();
+    for keys_of_request in keys.chunks(client.queries_per_request()) {
+        let queries = client.prepare_region(rows.clone(), keys_of_request.len()).await?;
+        retrieved.extend(querier.ask(client, queries, keys_of_request, Some(rows)).await?);
+    }
+    Ok(retrieved)
 }

@@ -1,5 +1,6 @@
 //! Downloading hints, from a CDN or the daemon, and always against their digests.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -7,168 +8,228 @@ use bytes::Bytes;
 use futures::StreamExt;
 use sotto_schemas::Object;
 
-use crate::client::Shared;
-use crate::platform::{BackOff, Opened, Refusal, within};
-use crate::{Error, Event};
+use crate::cache::verify;
+use crate::daemon::{Daemon, Offer};
+use crate::error::Error;
+use crate::event::{Event, Listener};
+use crate::platform::{self, Body, ByteStream, Caching, Http, HttpFailure, Threads};
+use crate::timing::{BackOff, within};
 
-/// A download that brings less than this in a whole timeout counts as silent.
-const PROGRESS: usize = 16 << 10;
-/// How long a CDN may lack a file, or hold a stale one: a little more than the life of the store's pointer.
-const MISSING: Duration = Duration::from_secs(15);
-const STALE: Duration = Duration::from_secs(3);
+/// A download that brings fewer bytes than this in a whole timeout counts as silent.
+const MIN_PROGRESS: usize = 16 << 10;
+/// How long a CDN may lack a file: a little more than the life of the store's pointer.
+const PATIENCE_IF_MISSING: Duration = Duration::from_secs(15);
+/// How long a CDN may hold a stale file.
+const PATIENCE_IF_STALE: Duration = Duration::from_secs(3);
 /// How often a download may lose what it had and start again.
 const MAX_RESTARTS: u32 = 8;
+/// The HTTP status for a range beyond the end of the file.
+const RANGE_NOT_SATISFIABLE: u16 = 416;
 
-/// The download of the hints that a client lacks.
+/// Starts downloads.
+pub(crate) struct Downloader {
+    pub daemon: Arc<Daemon>,
+    pub http: Http,
+    pub threads: Threads,
+    pub listener: Listener,
+    /// The URL of the store's `public/` folder, if the user has named one. It goes before the daemon's.
+    pub hints_url: Option<String>,
+}
+
+impl Downloader {
+    /// Starts on some of the offered version's hints, which have `total` bytes together.
+    pub fn start<'a>(&'a self, offer: &'a Offer, total: u64) -> Result<Download<'a>, Error> {
+        let cdn = self.hints_url.as_deref().or(offer.hints_url.as_deref());
+        if let Some(url) = cdn
+            && !url.starts_with("http://")
+            && !url.starts_with("https://")
+        {
+            return Err(Error::Options(format!("the hints URL {url:?} must start with http:// or https://")));
+        }
+        let cdn = cdn.map(|url| url.trim_end_matches('/'));
+        Ok(Download { downloader: self, cdn, done: AtomicU64::new(0), total })
+    }
+}
+
+/// The download of the hints that a client lacks. Several may arrive at once.
 pub(crate) struct Download<'a> {
-    client: &'a Shared,
+    downloader: &'a Downloader,
     /// The URL of the store's `public/` folder, unless hints come from the daemon.
-    public: Option<&'a str>,
+    cdn: Option<&'a str>,
+    /// The bytes of all hints that have arrived and haven't been discarded.
     done: AtomicU64,
     total: u64,
 }
 
-/// How one try at a hint ended.
+/// One hint on its way, over as many tries as it takes.
+struct Transfer {
+    object: Object,
+    /// The hint's URL at the CDN, or the daemon's URL.
+    url: String,
+    /// What has arrived so far.
+    bytes: Vec<u8>,
+    caching: Caching,
+    /// How often the server has ignored a range, and sent the hint from its start again.
+    restarts: u32,
+}
+
+impl Transfer {
+    fn failed(&self, reason: impl Into<String>) -> Error {
+        Error::Download { from: self.url.clone(), reason: reason.into() }
+    }
+}
+
+/// Why one try at a hint failed.
 enum Setback {
-    /// It may pass, and what has arrived is good.
-    Passing(String),
+    /// The trouble may pass, and what has arrived is good.
+    Transient(String),
     /// What has arrived is not the hint.
-    Wrong,
+    WrongBytes,
+    /// Another try wouldn't help.
     Final(Error),
 }
 
-impl<'a> Download<'a> {
-    pub fn new(client: &'a Shared, public: Option<&'a str>, total: u64) -> Result<Self, Error> {
-        if let Some(url) = public.filter(|url| !["http://", "https://"].iter().any(|scheme| url.starts_with(scheme))) {
-            return Err(Error::Options(format!("the hints URL {url:?} must start with http:// or https://")));
-        }
-        Ok(Self { client, public: public.map(|url| url.trim_end_matches('/')), done: AtomicU64::new(0), total })
-    }
+/// How far a hint has come.
+enum Progress {
+    Partial,
+    Complete,
+}
 
+impl Download<'_> {
+    /// Downloads one hint. A try that is cut short is resumed where it stopped.
     pub async fn get(&self, object: Object) -> Result<Bytes, Error> {
-        let from =
-            self.public.map_or(self.client.daemon.url.clone(), |public| format!("{public}/hints/{}", object.digest));
-        let patience = |most: Duration| BackOff::new(most.min(self.client.options.timeout));
+        let url = match self.cdn {
+            Some(cdn) => format!("{cdn}/hints/{}", object.digest),
+            None => self.downloader.daemon.connection().url().into(),
+        };
+        let mut transfer = Transfer { object, url, bytes: Vec::new(), caching: Caching::Allowed, restarts: 0 };
+        let back_off = |patience: Duration| BackOff::new(patience.min(self.timeout()));
+        let mut while_missing = back_off(PATIENCE_IF_MISSING);
         // Only a CDN can be stale. The daemon's copy is verified.
-        let (mut missing, mut stale) =
-            (patience(MISSING), patience(if self.public.is_some() { STALE } else { Duration::ZERO }));
-        let (mut bytes, mut fresh, mut restarts, mut furthest) = (Vec::new(), false, 0, 0);
+        let mut while_stale = back_off(if self.cdn.is_some() { PATIENCE_IF_STALE } else { Duration::ZERO });
+        let mut furthest = 0;
         loop {
-            let setback = match self.fetch(&from, object, &mut bytes, fresh, &mut restarts).await {
-                Ok(()) => {
-                    let arrived = Bytes::from(std::mem::take(&mut bytes));
-                    match self
-                        .client
-                        .platform
-                        .compute(move || (Object::of(&arrived) == object).then_some(arrived))
-                        .await?
-                    {
-                        Some(hint) => return Ok(hint),
-                        None => {
-                            self.done.fetch_sub(object.bytes, Ordering::Relaxed);
-                            Setback::Wrong
-                        }
+            match self.try_once(&mut transfer).await {
+                Ok(hint) => return Ok(hint),
+                Err(Setback::Final(error)) => return Err(error),
+                Err(Setback::WrongBytes) => {
+                    if !while_stale.wait().await {
+                        return Err(Error::Damaged(format!("the hint from {}", transfer.url)));
+                    }
+                    self.discard(&mut transfer);
+                    transfer.caching = Caching::Bypassed;
+                }
+                Err(Setback::Transient(_)) if transfer.bytes.len() >= furthest + MIN_PROGRESS => {
+                    // A try that has got further than any before it renews the patience.
+                    while_missing = back_off(PATIENCE_IF_MISSING);
+                    furthest = transfer.bytes.len();
+                }
+                Err(Setback::Transient(reason)) => {
+                    if transfer.restarts > MAX_RESTARTS || !while_missing.wait().await {
+                        return Err(transfer.failed(reason));
                     }
                 }
-                Err(setback) => setback,
-            };
-            match setback {
-                Setback::Final(error) => return Err(error),
-                Setback::Wrong if !stale.wait().await => return Err(Error::Damaged(format!("the hint from {from}"))),
-                Setback::Wrong => {
-                    self.discard(&mut bytes);
-                    fresh = true;
-                }
-                Setback::Passing(_) if bytes.len() >= furthest + PROGRESS => {
-                    (missing, furthest) = (patience(MISSING), bytes.len())
-                }
-                Setback::Passing(reason) if restarts > MAX_RESTARTS || !missing.wait().await => {
-                    return Err(Error::Download { from, reason });
-                }
-                Setback::Passing(_) => {}
             }
         }
     }
 
-    fn discard(&self, bytes: &mut Vec<u8>) {
-        self.done.fetch_sub(bytes.len() as u64, Ordering::Relaxed);
-        bytes.clear();
-    }
-
-    async fn open(&self, url: &str, object: Object, offset: u64, fresh: bool) -> Result<Opened, Setback> {
-        if self.public.is_none() {
-            return Ok((offset, self.client.daemon.hint(&object.digest, offset).await.map_err(Setback::Final)?));
+    /// Fetches the rest of the hint over one connection, and checks the whole against its digest.
+    async fn try_once(&self, transfer: &mut Transfer) -> Result<Bytes, Setback> {
+        self.fetch_rest(transfer).await?;
+        let arrived = Bytes::from(std::mem::take(&mut transfer.bytes));
+        match verify(&self.downloader.threads, transfer.object, arrived).await.map_err(Setback::Final)? {
+            Some(hint) => Ok(hint),
+            None => {
+                self.done.fetch_sub(transfer.object.bytes, Ordering::Relaxed);
+                Err(Setback::WrongBytes)
+            }
         }
-        let opened = within(self.client.options.timeout, self.client.platform.open(url, offset, fresh)).await;
-        opened
-            .ok_or_else(|| Setback::Final(Error::Download { from: url.into(), reason: "it doesn't answer".into() }))?
-            .map_err(|refusal| match refusal {
-                // S3 says 403 of a file that isn't there, unless the caller may list.
-                Refusal::Status(status @ (403 | 404 | 408 | 409 | 429 | 500..)) => {
-                    Setback::Passing(format!("HTTP status {status}"))
-                }
-                Refusal::Status(416) => Setback::Wrong,
-                Refusal::Status(status) => {
-                    Setback::Final(Error::Download { from: url.into(), reason: format!("HTTP status {status}") })
-                }
-                Refusal::Network(reason) => Setback::Passing(reason),
-            })
     }
 
-    /// Adds to `bytes` until it has the object's length.
-    async fn fetch(
-        &self,
-        url: &str,
-        object: Object,
-        bytes: &mut Vec<u8>,
-        fresh: bool,
-        restarts: &mut u32,
-    ) -> Result<(), Setback> {
-        let length =
-            usize::try_from(object.bytes).ok().filter(|length| bytes.try_reserve_exact(length - bytes.len()).is_ok());
-        let length = length
-            .ok_or_else(|| Setback::Final(Error::System(format!("no memory for a hint of {} bytes", object.bytes))))?;
-        let (start, mut chunks) = self.open(url, object, bytes.len() as u64, fresh).await?;
-        if start < bytes.len() as u64 {
+    /// Adds to the transfer's bytes until they have the object's length.
+    async fn fetch_rest(&self, transfer: &mut Transfer) -> Result<(), Setback> {
+        let length = match usize::try_from(transfer.object.bytes) {
+            Ok(length) if transfer.bytes.try_reserve_exact(length - transfer.bytes.len()).is_ok() => length,
+            _ => {
+                let message = format!("no memory for a hint of {} bytes", transfer.object.bytes);
+                return Err(Setback::Final(Error::System(message)));
+            }
+        };
+        let Body { start, mut messages } = self.open(transfer).await?;
+        if start < transfer.bytes.len() as u64 {
             // The server ignores ranges.
-            self.discard(bytes);
-            *restarts += 1;
+            self.discard(transfer);
+            transfer.restarts += 1;
         }
         loop {
-            let before = bytes.len();
-            let step = async {
-                while bytes.len() < before + PROGRESS {
-                    match chunks.next().await {
-                        None if bytes.len() == length => return Ok(true),
-                        Some(Err(_)) if bytes.len() == length => return Ok(true),
-                        Some(Err(reason)) => return Err(Setback::Passing(reason)),
-                        Some(Ok(chunk)) if !chunk.is_empty() && chunk.len() <= length - bytes.len() => {
-                            bytes.extend_from_slice(&chunk);
-                            let done = self.done.fetch_add(chunk.len() as u64, Ordering::Relaxed) + chunk.len() as u64;
-                            self.client.tell(Event::Download { done, total: self.total });
-                        }
-                        // An endless run of empty chunks must not keep the timeout from firing.
-                        Some(Ok(chunk)) if chunk.is_empty() => crate::platform::sleep(Duration::from_millis(1)).await,
-                        _ => return Err(Setback::Wrong),
-                    }
-                }
-                Ok(false)
-            };
-            let stepped = within(self.client.options.timeout, step).await;
-            match stepped {
-                Some(Ok(false)) => {}
-                Some(outcome) => return outcome.map(drop),
+            let has_made_progress = transfer.bytes.len() as u64 >= start + MIN_PROGRESS as u64;
+            match within(self.timeout(), self.receive_some(&mut messages, &mut transfer.bytes, length)).await {
+                Some(Ok(Progress::Partial)) => {}
+                Some(Ok(Progress::Complete)) => return Ok(()),
+                Some(Err(setback)) => return Err(setback),
                 // A connection that stalls after it has brought something is worth another.
-                None if before as u64 >= start + PROGRESS as u64 => {
-                    return Err(Setback::Passing("it has gone silent".into()));
-                }
-                None => {
-                    return Err(Setback::Final(Error::Download {
-                        from: url.into(),
-                        reason: "it has gone silent".into(),
-                    }));
+                None if has_made_progress => return Err(Setback::Transient("it has gone silent".into())),
+                None => return Err(Setback::Final(transfer.failed("it has gone silent"))),
+            }
+        }
+    }
+
+    /// Asks for the bytes that the transfer lacks.
+    async fn open(&self, transfer: &Transfer) -> Result<Body, Setback> {
+        let offset = transfer.bytes.len() as u64;
+        if self.cdn.is_none() {
+            let messages = self.downloader.daemon.hint(&transfer.object.digest, offset).await;
+            return Ok(Body { start: offset, messages: messages.map_err(Setback::Final)? });
+        }
+        match within(self.timeout(), self.downloader.http.open(&transfer.url, offset, transfer.caching)).await {
+            Some(Ok(body)) => Ok(body),
+            Some(Err(HttpFailure::Network(reason))) => Err(Setback::Transient(reason)),
+            Some(Err(HttpFailure::Status(status))) => {
+                let reason = format!("HTTP status {status}");
+                Err(match status {
+                    // S3 says 403 of a file that isn't there, unless the caller may list.
+                    403 | 404 | 408 | 409 | 429 | 500.. => Setback::Transient(reason),
+                    RANGE_NOT_SATISFIABLE => Setback::WrongBytes,
+                    _ => Setback::Final(transfer.failed(reason)),
+                })
+            }
+            None => Err(Setback::Final(transfer.failed("it doesn't answer"))),
+        }
+    }
+
+    /// Adds at least [`MIN_PROGRESS`] to `bytes`, or all that they lack of `length`.
+    async fn receive_some(
+        &self,
+        messages: &mut ByteStream,
+        bytes: &mut Vec<u8>,
+        length: usize,
+    ) -> Result<Progress, Setback> {
+        let goal = bytes.len() + MIN_PROGRESS;
+        while bytes.len() < goal {
+            match messages.next().await {
+                None | Some(Err(_)) if bytes.len() == length => return Ok(Progress::Complete),
+                None => return Err(Setback::WrongBytes),
+                Some(Err(reason)) => return Err(Setback::Transient(reason)),
+                // An endless run of empty messages must not keep the timeout from firing.
+                Some(Ok(message)) if message.is_empty() => platform::sleep(Duration::from_millis(1)).await,
+                Some(Ok(message)) if message.len() > length - bytes.len() => return Err(Setback::WrongBytes),
+                Some(Ok(message)) => {
+                    bytes.extend_from_slice(&message);
+                    let done = self.done.fetch_add(message.len() as u64, Ordering::Relaxed) + message.len() as u64;
+                    self.downloader.listener.tell(Event::Download { done, total: self.total });
                 }
             }
         }
+        Ok(Progress::Partial)
+    }
+
+    /// Throws away what has arrived of a hint.
+    fn discard(&self, transfer: &mut Transfer) {
+        self.done.fetch_sub(transfer.bytes.len() as u64, Ordering::Relaxed);
+        transfer.bytes.clear();
+    }
+
+    fn timeout(&self) -> Duration {
+        self.downloader.daemon.connection().timeout()
     }
 }

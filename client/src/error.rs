@@ -1,3 +1,5 @@
+//! Why a call of the client fails.
+
 use std::time::Duration;
 
 use sotto_schemas::FormatError;
@@ -5,7 +7,9 @@ use sotto_schemas::keys::KeyError;
 use sotto_schemas::wire::Reason;
 
 /// Why a lookup failed. A key that is absent is no error. No message holds a key.
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error, strum::EnumDiscriminants)]
+#[strum_discriminants(name(Code), vis(), derive(strum::IntoStaticStr, strum::VariantNames))]
+#[strum_discriminants(strum(serialize_all = "kebab-case"))]
 #[non_exhaustive]
 pub enum Error {
     /// An option can't be used.
@@ -14,9 +18,9 @@ pub enum Error {
     /// No key of this table can look like one that was given. Nothing was sent for it.
     #[error("not a key of this table: {reason}")]
     InvalidKey {
-        /// Its place among the keys given.
+        /// The key's place among the keys given.
         index: usize,
-        /// What keys look like.
+        /// What the table's keys look like.
         reason: KeyError,
     },
     /// The daemon can't be reached.
@@ -24,7 +28,7 @@ pub enum Error {
         "can't reach the daemon at {server}: {reason}\n  help: check the URL, and that `sotto serve` is running there"
     )]
     Unreachable {
-        /// Its URL.
+        /// The daemon's URL.
         server: String,
         /// What went wrong.
         reason: String,
@@ -32,7 +36,7 @@ pub enum Error {
     /// The daemon didn't answer in time.
     #[error("the daemon at {server} didn't answer within {timeout:?}")]
     TimedOut {
-        /// Its URL.
+        /// The daemon's URL.
         server: String,
         /// The client's timeout.
         timeout: Duration,
@@ -45,9 +49,9 @@ pub enum Error {
         "the daemon offers version {offered}, but this client has had version {held}\n  help: wait for the daemon; to go back on purpose, clear the client's cache"
     )]
     Behind {
-        /// The daemon's newest.
+        /// The number of the daemon's newest version.
         offered: u64,
-        /// The client's.
+        /// The number of the version that the client has had.
         held: u64,
     },
     /// No trusted key has signed the version.
@@ -58,9 +62,9 @@ pub enum Error {
         "the hint, or an answer, has {bytes} bytes, over this client's limit of {limit}\n  help: if that is expected, raise the limit (--max-hint)"
     )]
     HintTooLarge {
-        /// Its size.
+        /// The size of the hint or the answer, whichever is larger.
         bytes: u64,
-        /// The limit.
+        /// The client's limit, in bytes.
         limit: u64,
     },
     /// The table's lookups show more of a key's hash than the client's user allows. Nothing was sent.
@@ -68,26 +72,26 @@ pub enum Error {
         "each lookup in this table shows {bits} bits of its key's hash, and this client allows {allowed}\n  help: if that is acceptable, pass --allow-reveal-bits {bits}"
     )]
     Reveals {
-        /// What the table needs.
+        /// The bits that each of the table's lookups shows.
         bits: u8,
-        /// What is allowed.
+        /// The bits that the client's user allows.
         allowed: u8,
     },
-    /// Too many keys of a batch lie in one part of the table.
+    /// Too many keys of a batch lie in one region of the table.
     #[error("too many keys of the batch lie in one part of the table\n  help: look them up in the ordinary way")]
     Overflow,
     /// The daemon refused a call.
     #[error("the daemon refused: {message}")]
     Refused {
-        /// Why, if it said.
+        /// Why the daemon refused, if it said.
         reason: Option<Reason>,
-        /// Its message.
+        /// The daemon's message.
         message: String,
     },
     /// A hint can't be downloaded.
     #[error("can't download the hint from {from}: {reason}")]
     Download {
-        /// Where it was asked for.
+        /// The URL at which the hint was asked for.
         from: String,
         /// What went wrong.
         reason: String,
@@ -125,30 +129,81 @@ impl From<sotto_pir::Error> for Error {
     }
 }
 
+/// Only a copy's journal reports its failures this way. The cache's failures are warnings.
+#[cfg(not(target_family = "wasm"))]
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::System(format!("can't keep the state of the client's copy: {error}"))
+    }
+}
+
 impl Error {
     /// A name for the variant that stays the same from release to release, as the other languages' clients give it.
     pub fn code(&self) -> &'static str {
-        match self {
-            Self::Options(_) => "options",
-            Self::InvalidKey { .. } => "invalid-key",
-            Self::Unreachable { .. } => "unreachable",
-            Self::TimedOut { .. } => "timed-out",
-            Self::RefreshNeeded => "refresh-needed",
-            Self::Behind { .. } => "behind",
-            Self::Untrusted(_) => "untrusted",
-            Self::HintTooLarge { .. } => "hint-too-large",
-            Self::Reveals { .. } => "reveals",
-            Self::Overflow => "overflow",
-            Self::Refused { .. } => "refused",
-            Self::Download { .. } => "download",
-            Self::Damaged(_) => "damaged",
-            Self::Version(_) => "version",
-            Self::System(_) => "system",
-        }
+        Code::from(self).into()
     }
 
     /// Whether the daemon has moved on from the client's version.
     pub(crate) fn is_outdated(&self) -> bool {
         matches!(self, Self::Refused { reason: Some(Reason::UnknownVersion | Reason::UnknownHint), .. })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use strum::VariantNames;
+
+    use super::*;
+
+    /// Programs compare codes with these strings, so none may ever change or go. A release adds its new codes here.
+    const RELEASED_CODES: [&str; 15] = [
+        "options",
+        "invalid-key",
+        "unreachable",
+        "timed-out",
+        "refresh-needed",
+        "behind",
+        "untrusted",
+        "hint-too-large",
+        "reveals",
+        "overflow",
+        "refused",
+        "download",
+        "damaged",
+        "version",
+        "system",
+    ];
+
+    fn rust_codes() -> BTreeSet<&'static str> {
+        Code::VARIANTS.iter().copied().collect()
+    }
+
+    /// The strings in double quotes that lie between `start` and the next `end`.
+    fn strings_between(source: &'static str, start: &str, end: char) -> BTreeSet<&'static str> {
+        let (_, after_start) = source.split_once(start).expect("the list of codes has moved");
+        let (list, _) = after_start.split_once(end).expect("the list of codes has no end");
+        list.split('"').skip(1).step_by(2).collect()
+    }
+
+    #[test]
+    fn no_released_code_is_lost() {
+        for code in RELEASED_CODES {
+            assert!(rust_codes().contains(code), "{code}");
+        }
+        assert_eq!(Error::RefreshNeeded.code(), "refresh-needed");
+    }
+
+    #[test]
+    fn the_python_client_has_the_same_codes() {
+        let source = include_str!("../python/sotto_client/errors.py");
+        assert_eq!(strings_between(source, "BY_CODE: dict[str, type[Error]] = {", '}'), rust_codes());
+    }
+
+    #[test]
+    fn the_browser_client_has_the_same_codes() {
+        let source = include_str!("../web/src/protocol.ts");
+        assert_eq!(strings_between(source, "export type ErrorCode =", ';'), rust_codes());
     }
 }

@@ -17,29 +17,60 @@
 //!
 //! It needs a tokio runtime. The Python and browser clients are this same code.
 
-mod batch;
+#![warn(clippy::missing_errors_doc)]
+// A browser has one thread, so nothing there needs to be `Send`.
+#![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync))]
+
+// Each group of modules uses only its own members and the groups above it.
+
+// Values, and what the machine provides.
+mod error;
+mod event;
+mod outcome;
+mod platform;
+mod refresh;
+mod sync;
+mod timing;
+mod traffic;
+
+// Talking to the daemon.
+mod daemon;
+mod keys;
+
+// Getting what a version's lookups need.
+mod admission;
 mod cache;
-mod chase;
-mod client;
 #[cfg_attr(target_family = "wasm", path = "copy/absent.rs")]
 mod copy;
-mod daemon;
 mod download;
-mod error;
-mod hinted;
+mod hints;
+mod loaded_version;
+mod partition_client;
+
+// Moving from version to version.
+mod tracker;
+mod version_retry;
+
+// Looking keys up.
+mod batch;
 #[cfg(not(target_family = "wasm"))]
 pub mod load;
-mod loaded;
-mod options;
-mod platform;
-mod sought;
-mod versions;
+mod lookups;
+mod querier;
 
-pub use client::{Client, Lookup, Outcome, Traffic};
+// What users and the other languages call.
+#[doc(hidden)]
+pub mod bindings;
+mod client;
+
+pub use client::Client;
+pub use client::options::Options;
 pub use error::Error;
-pub use options::{Event, Options, Refresh};
+pub use event::Event;
+pub use outcome::{Lookup, Outcome};
 #[cfg(target_family = "wasm")]
 pub use platform::{Browser, set_browser};
+pub use refresh::{Refresh, RefreshCost};
 pub use sotto_schemas::wire::Reason;
 pub use sotto_schemas::{PublicKey, Version};
-pub use versions::RefreshCost;
+pub use traffic::Traffic;

@@ -1,4 +1,4 @@
-"""What the plain and the asyncio client share: settings, keys, and calls as futures."""
+"""What the plain and the asyncio client share: options, keys, and calls as futures."""
 
 import datetime
 import numbers
@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
@@ -16,12 +15,16 @@ from .errors import BY_CODE, Error
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
-KeyPart = str | bytes | bytearray | memoryview | int | Decimal | uuid.UUID | datetime.date
-Key = KeyPart | tuple[KeyPart, ...]
+KeyField = str | bytes | bytearray | memoryview | int | Decimal | uuid.UUID | datetime.date
+# A composite key is a tuple of its fields.
+Key = KeyField | tuple[KeyField, ...]
+
+# What joins the fields of a composite key.
+FIELD_SEPARATOR = b"\t"
 
 
 class Lookup(NamedTuple):
-    """`value` is None both for a miss and for a null. `found` tells them apart."""
+    """What a version holds for a key. `value` is None both for a miss and for a null, and `found` tells them apart."""
 
     found: bool
     value: bytes | None
@@ -36,6 +39,8 @@ class RefreshCost(NamedTuple):
 
 
 class Options(TypedDict, total=False):
+    """The keyword arguments of a client, for type checkers. The native module checks them, and has their defaults."""
+
     table: str
     hints_url: str | None
     cache: Location | bool
@@ -52,28 +57,10 @@ class Options(TypedDict, total=False):
     tls_key: Location | None
 
 
-@dataclass(frozen=True)
-class Settings:
-    url: str
-    table: str = ""
-    hints_url: str | None = None
-    cache: Location | bool = True
-    timeout: float = 30
-    refresh: float | Literal["when-gone", "manual"] = 60
-    prepared: int = 8
-    threads: int | None = None
-    max_hint: int = 1 << 30
-    allow_reveal_bits: int = 0
-    trust_keys: Sequence[Location] = ()
-    token: str | None = field(default=None, repr=False)
-    tls_ca: Location | None = None
-    tls_cert: Location | None = None
-    tls_key: Location | None = None
-
-
 def encode(key: Key) -> bytes:
+    """The key as the bytes that the Rust client takes. Raises TypeError for a type that no key has."""
     if isinstance(key, tuple):
-        return b"\t".join(map(encode, key))
+        return FIELD_SEPARATOR.join(map(encode, key))
     if isinstance(key, bytes | bytearray | memoryview):
         return bytes(key)
     if isinstance(key, Decimal):
@@ -85,24 +72,51 @@ def encode(key: Key) -> bytes:
     raise TypeError(f"a key can't be a {type(key).__name__}")
 
 
+def _lookups(rows: list[tuple[bool, bytes | None, int]]) -> list[Lookup]:
+    return [Lookup(*row) for row in rows]
+
+
 class Session:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self._connection: _native.Connection | None = _native.Connection(settings)
+    """A connection whose calls are futures. It connects again after a fork, and when it is unpickled."""
+
+    def __init__(self, url: str, options: Options) -> None:
+        self._url = url
+        self._options = options
+        # None once the session is closed.
+        self._connection: _native.Connection | None = _native.Connection(url, options)
         self._process = os.getpid()
 
-    def __reduce__(self) -> tuple[type["Session"], tuple[Settings]]:
-        return Session, (self.settings,)
+    def __reduce__(self) -> tuple[type["Session"], tuple[str, Options]]:
+        return Session, (self._url, self._options)
 
     def close(self) -> None:
         self._connection = None
 
-    def call(self, method: str, convert: Callable[[Any], T], *arguments: object) -> Future[T]:
+    def version(self) -> Future[int]:
+        return self._call("version", int)
+
+    def look_up(self, keys: Iterable[Key], *, batch: bool) -> Future[list[Lookup]]:
+        if isinstance(keys, str | bytes):
+            raise TypeError("give a list of keys, not one key")
+        return self._call("look_up", _lookups, [encode(key) for key in keys], batch)
+
+    def refresh(self) -> Future[int]:
+        return self._call("refresh", int)
+
+    def refresh_cost(self) -> Future[RefreshCost]:
+        return self._call("refresh_cost", RefreshCost._make)
+
+    def prepare(self, count: int) -> Future[int]:
+        return self._call("prepare", int, count)
+
+    def _call(self, method: str, convert: Callable[[Any], T], *arguments: object) -> Future[T]:
+        """Starts a method of the native connection. Cancelling the future ends the call."""
         if self._connection is None:
             raise Error("the client is closed", "options")
         if self._process != os.getpid():
             # A child has none of its parent's threads, and must not use any of its secrets.
-            self._connection, self._process = _native.Connection(self.settings), os.getpid()
+            self._connection = _native.Connection(self._url, self._options)
+            self._process = os.getpid()
         future: Future[T] = Future()
 
         def done(result: Any, error: tuple[str, str] | None) -> None:
@@ -111,16 +125,9 @@ class Session:
                 if error is None:
                     future.set_result(convert(result))
                 else:
-                    future.set_exception(BY_CODE.get(error[0], Error)(error[1], error[0]))
+                    code, message = error
+                    future.set_exception(BY_CODE.get(code, Error)(message, code))
 
         call = getattr(self._connection, method)(*arguments, done)
         future.add_done_callback(lambda _: call.cancel())
         return future
-
-    def look_up(self, keys: Iterable[Key], batch: bool) -> Future[list[Lookup]]:
-        if isinstance(keys, str | bytes):
-            raise TypeError("give a list of keys, not one key")
-        return self.call("look_up", lambda found: [Lookup(*one) for one in found], [encode(key) for key in keys], batch)
-
-    def refresh_cost(self) -> Future[RefreshCost]:
-        return self.call("refresh_cost", RefreshCost._make)

@@ -2,7 +2,7 @@
 
 
 class Error(Exception):
-    """`code` names the kind, as it does in the other languages' clients."""
+    """The base of the client's errors. `code` names the kind, as it does in the other languages' clients."""
 
     def __init__(self, message: str, code: str = "system") -> None:
         super().__init__(message)
@@ -37,15 +37,21 @@ class DamagedError(Error):
     """A manifest, hint or answer is not what was written or sent."""
 
 
+# Every code, with the class that is raised for it.
 BY_CODE: dict[str, type[Error]] = {
+    "options": Error,
     "invalid-key": InvalidKeyError,
     "unreachable": UnreachableError,
     "timed-out": UnreachableError,
-    "download": UnreachableError,
-    "refused": RefusedError,
     "refresh-needed": RefreshNeededError,
-    "untrusted": UntrustedError,
     "behind": UntrustedError,
+    "untrusted": UntrustedError,
+    "hint-too-large": Error,
     "reveals": RevealsError,
+    "overflow": Error,
+    "refused": RefusedError,
+    "download": UnreachableError,
     "damaged": DamagedError,
+    "version": Error,
+    "system": Error,
 }

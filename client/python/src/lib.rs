@@ -1,30 +1,44 @@
 //! `sotto_client._native`. Every call runs on a runtime of the process's own and ends in a callback, so Python waits
 //! in its own way, with or without asyncio. `_native.pyi` describes each function.
+//!
+//! This crate is internal to Sotto, and may change in any release.
 
 mod settings;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use sotto_client::{Client, Error, Lookup, Options, Outcome};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::OnceCell;
 
-/// A runtime's threads don't survive a fork, so a child starts another.
-fn runtime() -> std::io::Result<&'static Runtime> {
-    // Only threads that hold the GIL take this lock, so none holds it across a fork.
-    static RUNTIME: Mutex<Option<(u32, &'static Runtime)>> = Mutex::new(None);
-    let mut current = RUNTIME.lock().unwrap_or_else(PoisonError::into_inner);
-    match *current {
-        Some((process, runtime)) if process == std::process::id() => Ok(runtime),
-        _ => {
-            let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("sotto-io").enable_all().build()?;
-            Ok(current.insert((std::process::id(), Box::leak(Box::new(runtime)))).1)
-        }
-    }
+/// A runtime, and the process that its threads run in.
+struct ProcessRuntime {
+    process: u32,
+    runtime: &'static Runtime,
 }
 
+/// This process's runtime. A runtime's threads don't survive a fork, so a child starts another.
+fn runtime() -> std::io::Result<&'static Runtime> {
+    // Only threads that hold the GIL take this lock, so none ever waits for it or holds it across a fork.
+    static CURRENT: Mutex<Option<ProcessRuntime>> = Mutex::new(None);
+    let mut current = CURRENT.lock();
+    let process = std::process::id();
+    if let Some(current) = &*current
+        && current.process == process
+    {
+        return Ok(current.runtime);
+    }
+    let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("sotto-io").enable_all().build()?;
+    let runtime = Box::leak(Box::new(runtime));
+    *current = Some(ProcessRuntime { process, runtime });
+    Ok(runtime)
+}
+
+/// A call that is under way.
 #[pyclass(frozen, module = "sotto_client._native")]
 struct Call(tokio::task::AbortHandle);
 
@@ -35,38 +49,68 @@ impl Call {
     }
 }
 
+/// A client that connects at its first call.
 #[pyclass(frozen, module = "sotto_client._native")]
 struct Connection {
     options: Options,
     client: Arc<OnceCell<Client>>,
+    /// The process that made the connection.
     process: u32,
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        // In a child, dropping it could wait for a lock that one of the parent's threads held.
+        // In a child, dropping the client could wait for a lock that one of the parent's threads held.
         if self.process != std::process::id() {
             std::mem::forget(self.client.clone());
         }
     }
 }
 
+/// Calls `done` with a call's result, or else with its error's code and message.
+fn deliver<T: for<'py> IntoPyObject<'py>>(py: Python<'_>, done: &Py<PyAny>, result: Result<T, Error>) -> PyResult<()> {
+    match result {
+        Ok(value) => done.call1(py, (value.into_py_any(py)?, py.None()))?,
+        Err(error) => done.call1(py, (py.None(), (error.code(), error.to_string())))?,
+    };
+    Ok(())
+}
+
+/// A lookup as the members of Python's `Lookup`: `found`, `value` and `version`.
+#[derive(IntoPyObject)]
+struct PythonLookup(bool, Option<Vec<u8>>, u64);
+
+impl From<Lookup> for PythonLookup {
+    fn from(lookup: Lookup) -> Self {
+        match lookup.outcome {
+            Outcome::Value(value) => Self(true, Some(value), lookup.version),
+            Outcome::Null => Self(true, None, lookup.version),
+            Outcome::Absent => Self(false, None, lookup.version),
+        }
+    }
+}
+
 impl Connection {
+    /// Starts `work` on the client, once that is connected. Its outcome goes to `done`, from another thread.
     fn start<T, F>(&self, done: Py<PyAny>, work: impl FnOnce(Client) -> F + Send + 'static) -> PyResult<Call>
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
         F: Future<Output = Result<T, Error>> + Send,
     {
-        let (options, client) = (self.options.clone(), self.client.clone());
+        let options = self.options.clone();
+        let client = self.client.clone();
         let task = runtime()?.spawn(async move {
-            let result = async { work(client.get_or_try_init(|| options.connect()).await?.clone()).await }.await;
-            let deliver = move |py: Python<'_>| match result {
-                Ok(value) => done.call1(py, (value.into_py_any(py)?, py.None())),
-                Err(error) => done.call1(py, (py.None(), (error.code(), error.to_string()))),
+            let result = match client.get_or_try_init(|| options.connect()).await {
+                Ok(client) => work(client.clone()).await,
+                Err(error) => Err(error),
             };
             // Waiting for the GIL must not hold up the network.
-            tokio::task::spawn_blocking(|| {
-                Python::try_attach(|py| deliver(py).map(drop).unwrap_or_else(|error| error.write_unraisable(py, None)))
+            tokio::task::spawn_blocking(move || {
+                Python::try_attach(move |py| {
+                    if let Err(error) = deliver(py, &done, result) {
+                        error.write_unraisable(py, None);
+                    }
+                })
             });
         });
         Ok(Call(task.abort_handle()))
@@ -76,8 +120,8 @@ impl Connection {
 #[pymethods]
 impl Connection {
     #[new]
-    fn new(settings: settings::Settings) -> PyResult<Self> {
-        Ok(Self { options: settings.options()?, client: Arc::default(), process: std::process::id() })
+    fn new(url: String, options: &Bound<'_, PyDict>) -> PyResult<Self> {
+        Ok(Self { options: settings::options(url, options)?, client: Arc::default(), process: std::process::id() })
     }
 
     fn version(&self, done: Py<PyAny>) -> PyResult<Call> {
@@ -85,13 +129,9 @@ impl Connection {
     }
 
     fn look_up(&self, keys: Vec<Vec<u8>>, batch: bool, done: Py<PyAny>) -> PyResult<Call> {
-        let plain = |Lookup { outcome, version, .. }| match outcome {
-            Outcome::Value(value) => (true, Some(value), version),
-            outcome => (outcome == Outcome::Null, None, version),
-        };
         self.start(done, move |client| async move {
             let lookups = if batch { client.get_batch(&keys).await? } else { client.get_many(&keys).await? };
-            Ok(lookups.into_iter().map(plain).collect::<Vec<_>>())
+            Ok(lookups.into_iter().map(PythonLookup::from).collect::<Vec<_>>())
         })
     }
 
@@ -100,11 +140,17 @@ impl Connection {
     }
 
     fn refresh_cost(&self, done: Py<PyAny>) -> PyResult<Call> {
-        self.start(done, async |client| client.refresh_cost().await.map(|cost| (cost.version, cost.bytes)))
+        self.start(done, async |client| {
+            let cost = client.refresh_cost().await?;
+            Ok((cost.version, cost.bytes))
+        })
     }
 
     fn prepare(&self, count: usize, done: Py<PyAny>) -> PyResult<Call> {
-        self.start(done, move |client| async move { client.prepare(count).await.map(|()| client.prepared()) })
+        self.start(done, move |client| async move {
+            client.prepare(count).await?;
+            Ok(client.prepared())
+        })
     }
 }
 

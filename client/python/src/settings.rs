@@ -1,85 +1,108 @@
 //! The keyword arguments of `Client`, as its options.
+//!
+//! [`Settings`] lists the options. This file lets serde read Python's values, by Python's own rules of what counts as a
+//! number, a sequence or a path.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use sotto_client::{Client, Options, PublicKey, Refresh};
+use pyo3::types::PyDict;
+use serde::de::value::{Error as WrongType, MapDeserializer, SeqDeserializer};
+use serde::de::{Error as _, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer};
+use sotto_client::Options;
+use sotto_client::bindings::{SettingError, Settings};
 
-#[derive(FromPyObject)]
-enum Cache {
-    Usual(bool),
-    Folder(PathBuf),
-}
-
-#[derive(FromPyObject)]
-enum When {
-    Every(f64),
-    Named(String),
-}
-
-/// The dataclass `Settings`.
-#[derive(FromPyObject)]
-pub struct Settings {
-    url: String,
-    table: String,
-    hints_url: Option<String>,
-    cache: Cache,
-    timeout: f64,
-    refresh: When,
-    prepared: usize,
-    threads: Option<usize>,
-    max_hint: u64,
-    allow_reveal_bits: u8,
-    trust_keys: Vec<PathBuf>,
-    token: Option<String>,
-    tls_ca: Option<PathBuf>,
-    tls_cert: Option<PathBuf>,
-    tls_key: Option<PathBuf>,
-}
-
-fn seconds(name: &str, seconds: f64) -> PyResult<Duration> {
-    let time = Duration::try_from_secs_f64(seconds).ok().filter(|time| !time.is_zero());
-    time.ok_or_else(|| PyValueError::new_err(format!("{name} must be a number of seconds above 0")))
-}
-
-fn read(path: PathBuf) -> std::io::Result<Vec<u8>> {
-    std::fs::read(&path)
-        .map_err(|error| std::io::Error::new(error.kind(), format!("can't read {}: {error}", path.display())))
-}
-
-impl Settings {
-    pub fn options(self) -> PyResult<Options> {
-        let refresh = match self.refresh {
-            When::Every(interval) => Refresh::Every(seconds("refresh", interval)?),
-            When::Named(name) if name == "manual" => Refresh::Manual,
-            When::Named(name) if name == "when-gone" => Refresh::WhenGone,
-            When::Named(_) => return Err(PyValueError::new_err("refresh must be seconds, 'when-gone' or 'manual'")),
-        };
-        let mut options =
-            Client::options(self.url).table(self.table).timeout(seconds("timeout", self.timeout)?).refresh(refresh);
-        options = options.prepared(self.prepared).threads(self.threads.unwrap_or(0)).max_hint(self.max_hint);
-        options = options.allow_reveal_bits(self.allow_reveal_bits);
-        let cache = match self.cache {
-            Cache::Usual(wanted) => dirs::cache_dir().filter(|_| wanted).map(|folder| folder.join("sotto")),
-            Cache::Folder(folder) => Some(folder),
-        };
-        options = cache.into_iter().fold(options, Options::cache);
-        options = self.hints_url.into_iter().fold(options, Options::hints_url);
-        options = self.token.into_iter().fold(options, Options::token);
-        options = self.tls_ca.map(read).transpose()?.into_iter().fold(options, Options::tls_authority);
-        for given in self.trust_keys {
-            let in_file = || PublicKey::parse(&std::fs::read_to_string(&given).ok()?);
-            let key = given.to_str().and_then(PublicKey::parse).or_else(in_file);
-            options = options.trust_key(
-                key.ok_or_else(|| PyValueError::new_err("a trusted key must be a .pub file or 64 hex digits"))?,
-            );
+/// The options for a client of the daemon at `url`.
+///
+/// It raises `TypeError` for an unknown name or a wrong type, `ValueError` for a wrong value, and `OSError` for a file
+/// that can't be read.
+pub fn options(url: String, keywords: &Bound<'_, PyDict>) -> PyResult<Options> {
+    let settings = deserialize(keywords.iter()).map_err(|error| {
+        // Serde doesn't say which member it was reading, so each is tried alone.
+        let culprit = keywords.iter().find(|keyword| deserialize([keyword.clone()].into_iter()).is_err());
+        match culprit {
+            Some((name, _)) => PyTypeError::new_err(format!("can't use the option {name}: {error}")),
+            None => PyTypeError::new_err(error.to_string()),
         }
-        match (self.tls_cert, self.tls_key) {
-            (Some(certificate), Some(key)) => Ok(options.tls_identity(read(certificate)?, read(key)?)),
-            (None, None) => Ok(options),
-            _ => Err(PyValueError::new_err("tls_cert and tls_key go together")),
+    })?;
+    let usual_cache = dirs::cache_dir().map(|folder| folder.join("sotto"));
+    settings.into_options(url, usual_cache).map_err(|error| match error {
+        SettingError::Unreadable(error) => error.into(),
+        error => PyValueError::new_err(error.to_string()),
+    })
+}
+
+fn deserialize<'py>(
+    keywords: impl Iterator<Item = (Bound<'py, PyAny>, Bound<'py, PyAny>)>,
+) -> Result<Settings, WrongType> {
+    Settings::deserialize(MapDeserializer::new(keywords.map(|(name, value)| (Value(name), Value(value)))))
+}
+
+/// A Python object, as a source for serde.
+struct Value<'py>(Bound<'py, PyAny>);
+
+impl<'py> Value<'py> {
+    /// Converts the object as pyo3 does an argument of the type `T`.
+    fn extract<T: FromPyObjectOwned<'py>>(&self) -> Result<T, WrongType> {
+        self.0.extract::<T>().map_err(|error| WrongType::custom(Into::<PyErr>::into(error).value(self.0.py())))
+    }
+}
+
+impl IntoDeserializer<'_, WrongType> for Value<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for Value<'_> {
+    type Error = WrongType;
+
+    /// Reads a setting that has several forms: a bool, a number, text or a path.
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, WrongType> {
+        if let Ok(flag) = self.extract() {
+            return visitor.visit_bool(flag);
         }
+        if let Ok(number) = self.extract() {
+            return visitor.visit_f64(number);
+        }
+        let path: PathBuf = self.extract()?;
+        match path.to_str() {
+            Some(text) => visitor.visit_str(text),
+            None => visitor.visit_bytes(path.as_os_str().as_encoded_bytes()),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, WrongType> {
+        if self.0.is_none() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, WrongType> {
+        visitor.visit_string(self.extract()?)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, WrongType> {
+        visitor.visit_f64(self.extract()?)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, WrongType> {
+        visitor.visit_u64(self.extract()?)
+    }
+
+    fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, WrongType> {
+        visitor.visit_u8(self.extract()?)
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, WrongType> {
+        let items: Vec<Bound<'_, PyAny>> = self.extract()?;
+        visitor.visit_seq(SeqDeserializer::new(items.into_iter().map(Value)))
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u16 u32 f32 char str bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct map
+        struct enum identifier ignored_any
     }
 }

@@ -8,218 +8,144 @@
 //! restart of the machine with that name still in it, the copy is spent.
 
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::Path;
-use std::sync::{Arc, LazyLock};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::LazyLock;
+use std::time::Duration;
+use std::{fs, io};
 
 use bytemuck::{Pod, Zeroable};
 use sotto_pir::pai::{Pai, Position};
 use sotto_pir::{KeyHash, Seed};
-use sotto_schemas::Digest;
 
-use crate::Error;
+use super::journal_file::{CHECKSUM_BYTES, FileLock, JournalFile, with_checksum};
+use crate::error::Error;
 
 const MAGIC: [u8; 8] = *b"SOTTOCP1";
-const CHECKSUM: usize = 8;
-const HEADER: usize = size_of::<Header>() + CHECKSUM;
-/// A count that no budget reaches.
+/// The length of the header with its checksum.
+const HEADER_BYTES: usize = size_of::<Header>() + CHECKSUM_BYTES;
+/// The count of sent lookups that marks a copy as spent. No budget reaches it.
 const SPENT: [u8; 8] = [0xff; 8];
+/// What stands in place of a boot's name when all that was written has been synced.
 const SYNCED: [u8; 16] = [0; 16];
 
-/// Where a system doesn't name its boots, every lookup is synced.
-static BOOT: LazyLock<Option<[u8; 16]>> =
-    LazyLock::new(|| Some(Seed([0; 32]).hash_key(&fs::read("/proc/sys/kernel/random/boot_id").ok()?).0));
+/// The name of the machine's present boot. Where a system doesn't name its boots, every lookup is synced.
+static BOOT: LazyLock<Option<[u8; 16]>> = LazyLock::new(|| {
+    let boot_id = fs::read("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(Seed([0; 32]).hash_key(&boot_id).0)
+});
 
+/// The start of the file, byte for byte.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Header {
     magic: [u8; 8],
     /// The copy's name at the daemon, which the next copy takes over.
     name: [u8; 32],
+    /// The seed of the copy's keys.
     secret: [u8; 32],
+    /// How many lookups have been sent, little-endian, or [`SPENT`].
     sent: [u8; 8],
+    /// The boot in which the file on disk may be behind, or [`SYNCED`].
     unsynced_in: [u8; 16],
 }
 
 /// What a copy is good for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standing {
+    /// It can serve another lookup.
     Ready,
     /// This client's last request got no answer, and nobody has done anything since.
     Unanswered,
+    /// It must never be asked again.
     Spent,
 }
 
+/// A journal, as far as this client has read it. All methods but [`Journal::lock`] need the lock.
 pub(super) struct Journal {
-    file: Arc<File>,
-    process: u32,
+    file: JournalFile,
+    /// The positions that one lookup asks for.
     ways: usize,
     bin_bytes: usize,
+    /// The lookups that a copy serves.
     budget: usize,
+    /// The header, as it was last read or written.
     header: Header,
-    /// The records that have been read or written.
+    /// How many records have been read or written.
     answered: usize,
-    /// Each position's number, in the order asked.
+    /// Each position that was asked for, with its number in the order of asking.
     asked: HashMap<Position, usize>,
+    /// The positions of this client's last request, until its answers are recorded.
     unanswered: Vec<Position>,
 }
 
-/// The lock on the file.
-pub(super) struct Lock(Arc<File>);
-
-impl Lock {
-    /// Shows those who wait that its holder is still at work.
-    pub fn show_life(&self) {
-        let _ = self.0.set_modified(SystemTime::now());
-    }
-}
-
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
-}
-
-fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
-    bytes.extend(&Digest::of(&bytes).0[..CHECKSUM]);
-    bytes
-}
-
 impl Journal {
-    pub fn at(path: &Path, pai: &Pai) -> io::Result<Self> {
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        Ok(Self::new(options.read(true).write(true).create(true).truncate(false).open(path)?, pai))
-    }
-
-    pub fn unnamed(pai: &Pai) -> io::Result<Self> {
-        Ok(Self::new(tempfile::tempfile()?, pai))
-    }
-
-    fn new(file: File, pai: &Pai) -> Self {
-        let (ways, bin_bytes, budget, (answered, asked, unanswered)) =
-            (pai.ways(), pai.shuffle().content_bytes(), pai.budget(), Default::default());
+    pub fn new(file: JournalFile, pai: &Pai) -> Self {
         Self {
-            file: Arc::new(file),
-            process: std::process::id(),
-            ways,
-            bin_bytes,
-            budget,
+            file,
+            ways: pai.ways(),
+            bin_bytes: pai.shuffle().content_bytes(),
+            budget: pai.budget(),
             header: Header::zeroed(),
-            answered,
-            asked,
-            unanswered,
+            answered: 0,
+            asked: HashMap::new(),
+            unanswered: Vec::new(),
         }
-    }
-
-    /// A record is the lookup's positions, their bins, and a checksum. A miss is a bin of zeros.
-    fn record_bytes(&self) -> usize {
-        self.ways * (size_of::<Position>() + self.bin_bytes) + CHECKSUM
-    }
-
-    fn offset(&self, record: usize) -> u64 {
-        HEADER as u64 + record as u64 * self.record_bytes() as u64
-    }
-
-    fn read(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
-        let (mut bytes, mut file) = (vec![0; length], &*self.file);
-        file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).map(|()| bytes)
-    }
-
-    /// What is there without its checksum, if it is whole.
-    fn read_sealed(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
-        let mut bytes = self.read(offset, length).ok()?;
-        (bytes.split_off(length - CHECKSUM) == Digest::of(&bytes).0[..CHECKSUM]).then_some(bytes)
-    }
-
-    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        (&*self.file).seek(SeekFrom::Start(offset)).and_then(|_| (&*self.file).write_all(bytes))
-    }
-
-    fn write_header(&mut self, header: Header, syncs: bool) -> io::Result<()> {
-        self.header = header;
-        self.write(0, &sealed(bytemuck::bytes_of(&header).into()))
-            .and_then(|()| if syncs { self.file.sync_data() } else { Ok(()) })
-    }
-
-    fn read_header(&self) -> Option<Header> {
-        self.read_sealed(0, HEADER)
-            .map(|bytes| bytemuck::pod_read_unaligned::<Header>(&bytes))
-            .filter(|header| header.magic == MAGIC)
     }
 
     /// Waits for the file's lock, while its holder changes it within `patience`. Then reads what others have added.
-    pub async fn lock(&mut self, patience: Duration) -> Result<(Lock, Standing), Error> {
-        // A child shares its parent's lock, so that wouldn't keep them apart.
-        if self.process != std::process::id() {
-            return Err(sotto_pir::Error::Forked.into());
-        }
-        let (mut changed, mut since) = (None, Instant::now());
-        while let Err(refusal) = self.file.try_lock() {
-            let now = self.file.metadata()?.modified().ok();
-            if std::mem::replace(&mut changed, now) != now {
-                since = Instant::now();
-            }
-            match refusal {
-                TryLockError::WouldBlock if since.elapsed() > patience => {
-                    return Err(Error::System(format!(
-                        "another process holds this client's copy, and has done nothing for {patience:?}\n  help: end that one, or use another cache"
-                    )));
-                }
-                TryLockError::WouldBlock => crate::platform::sleep(Duration::from_millis(1)).await,
-                TryLockError::Error(error) => return Err(error.into()),
-            }
-        }
-        let (lock, before) = (Lock(self.file.clone()), self.header);
+    pub async fn lock(&mut self, patience: Duration) -> Result<(FileLock, Standing), Error> {
+        let lock = self.file.lock(patience).await?;
+        Ok((lock, self.catch_up()?))
+    }
+
+    /// Reads the header, and the records that other processes have added since this one had the lock.
+    fn catch_up(&mut self) -> Result<Standing, Error> {
+        let before = self.header;
         self.header = match self.read_header() {
             Some(header) => header,
             None => Header { magic: MAGIC, name: Seed::random()?.0, secret: [0; 32], sent: SPENT, unsynced_in: SYNCED },
         };
-        let is_as_left = (before.secret, before.sent) == (self.header.secret, self.header.sent);
-        if !self.unanswered.is_empty()
-            && is_as_left
-            && self.sent() == (self.answered + self.unanswered.len() / self.ways) as u64
-        {
-            return Ok((lock, Standing::Unanswered));
-        } else if before.secret != self.header.secret || self.asked.len() != self.answered * self.ways {
+        let is_same_copy = before.secret == self.header.secret;
+        let is_as_left = is_same_copy && before.sent == self.header.sent;
+        let sent_with_unanswered = (self.answered + self.unanswered.len() / self.ways) as u64;
+        if !self.unanswered.is_empty() && is_as_left && self.sent() == sent_with_unanswered {
+            return Ok(Standing::Unanswered);
+        }
+        let has_unrecorded_positions = self.asked.len() != self.answered * self.ways;
+        if !is_same_copy || has_unrecorded_positions {
             self.forget();
         }
+
         while (self.answered as u64) < self.sent()
-            && let Some(record) = self.read_sealed(self.offset(self.answered), self.record_bytes())
+            && let Some(record) = self.file.read_checked(self.offset_of(self.answered), self.record_bytes())
         {
-            self.asked.extend(record.as_chunks().0[..self.ways].iter().copied().zip(self.answered * self.ways..));
+            self.number_next(&record.as_chunks().0[..self.ways]);
             self.answered += 1;
         }
-        let is_whole =
-            self.answered as u64 == self.sent() && [Some(SYNCED), *BOOT].contains(&Some(self.header.unsynced_in));
-        Ok((lock, if is_whole && self.left() > 0 { Standing::Ready } else { Standing::Spent }))
+        let is_all_answered = self.answered as u64 == self.sent();
+        let cannot_be_behind = self.header.unsynced_in == SYNCED || Some(self.header.unsynced_in) == *BOOT;
+        if is_all_answered && cannot_be_behind && self.lookups_left() > 0 {
+            Ok(Standing::Ready)
+        } else {
+            Ok(Standing::Spent)
+        }
     }
 
-    fn forget(&mut self) {
-        (self.answered, self.asked, self.unanswered) = Default::default();
-    }
-
-    fn sent(&self) -> u64 {
-        u64::from_le_bytes(self.header.sent)
-    }
-
+    /// The copy's name at the daemon.
     pub fn name(&self) -> [u8; 32] {
         self.header.name
     }
 
+    /// The seed of the copy's keys.
     pub fn secret(&self) -> Seed {
         Seed(self.header.secret)
     }
 
     /// The lookups that the copy will still serve.
-    pub fn left(&self) -> usize {
+    pub fn lookups_left(&self) -> usize {
         self.budget.saturating_sub(self.answered)
     }
 
+    /// The positions that have been promised and not yet recorded.
     pub fn unanswered(&self) -> &[Position] {
         &self.unanswered
     }
@@ -227,44 +153,47 @@ impl Journal {
     /// Gives the copy up, with all that was read from it.
     pub fn spend(&mut self) -> io::Result<()> {
         self.forget();
-        self.file.set_len(HEADER as u64)?;
-        self.write_header(Header { secret: [0; 32], sent: SPENT, ..self.header }, true)
+        self.file.set_length(HEADER_BYTES as u64)?;
+        self.write_header(Header { secret: [0; 32], sent: SPENT, ..self.header })?;
+        self.file.sync()
     }
 
     /// Starts on a new copy.
     pub fn begin(&mut self, secret: Seed) -> io::Result<()> {
-        self.write_header(
-            Header { secret: secret.0, sent: [0; 8], unsynced_in: BOOT.unwrap_or(SYNCED), ..self.header },
-            true,
-        )
+        let unsynced_in = BOOT.unwrap_or(SYNCED);
+        self.write_header(Header { secret: secret.0, sent: [0; 8], unsynced_in, ..self.header })?;
+        self.file.sync()
     }
 
     /// Chooses the positions for some keys, and counts their lookups as sent.
     pub fn promise(&mut self, keys: impl Iterator<Item = KeyHash>, pai: &Pai) -> Result<(), Error> {
         let mut chosen = Vec::new();
         for key in keys {
+            // A position is taken at once, so that no later key chooses it too. It gets its number below.
             let claim = |position| !self.asked.contains_key(&position) && self.asked.insert(position, 0).is_none();
             chosen.extend(pai.choose(&key, claim)?);
         }
-        self.asked.extend(chosen.iter().copied().zip(self.answered * self.ways..));
+        self.number_next(&chosen);
+
         let sent = ((self.answered + chosen.len() / self.ways) as u64).to_le_bytes();
-        self.write_header(
-            Header { sent, unsynced_in: BOOT.unwrap_or(SYNCED), ..self.header },
-            *BOOT != Some(self.header.unsynced_in),
-        )?;
+        let names_this_boot = *BOOT == Some(self.header.unsynced_in);
+        self.write_header(Header { sent, unsynced_in: BOOT.unwrap_or(SYNCED), ..self.header })?;
+        if !names_this_boot {
+            self.file.sync()?;
+        }
         self.unanswered = chosen;
         Ok(())
     }
 
     /// Adds the bin of each position that was unanswered.
     pub fn record(&mut self, bins: &[Vec<u8>]) -> io::Result<()> {
-        let record = |(positions, bins): (&[Position], &[Vec<u8>])| {
+        let mut records = Vec::new();
+        for (positions, bins) in self.unanswered.chunks(self.ways).zip(bins.chunks(self.ways)) {
             let mut record = [positions.as_flattened(), &bins.concat()].concat();
-            record.resize(self.record_bytes() - CHECKSUM, 0);
-            sealed(record)
-        };
-        let records: Vec<_> = self.unanswered.chunks(self.ways).zip(bins.chunks(self.ways)).map(record).collect();
-        self.write(self.offset(self.answered), &records.concat())?;
+            record.resize(self.record_bytes() - CHECKSUM_BYTES, 0);
+            records.push(with_checksum(record));
+        }
+        self.file.write(self.offset_of(self.answered), &records.concat())?;
         self.answered += records.len();
         self.unanswered.clear();
         Ok(())
@@ -272,26 +201,65 @@ impl Journal {
 
     /// The bins at these positions, one after the other.
     pub fn bins(&self, positions: &[Position]) -> io::Result<Vec<u8>> {
-        let bin = |position: &Position| {
+        let mut bins = Vec::with_capacity(positions.len() * self.bin_bytes);
+        for position in positions {
             let number = self.asked.get(position).ok_or(io::ErrorKind::NotFound)?;
-            let within = self.ways * size_of::<Position>() + number % self.ways * self.bin_bytes;
-            self.read(self.offset(number / self.ways) + within as u64, self.bin_bytes)
-        };
-        Ok(positions.iter().map(bin).collect::<io::Result<Vec<_>>>()?.concat())
+            let within_record = self.ways * size_of::<Position>() + number % self.ways * self.bin_bytes;
+            bins.extend(self.file.read(self.offset_of(number / self.ways) + within_record as u64, self.bin_bytes)?);
+        }
+        Ok(bins)
+    }
+
+    /// Numbers these positions as the ones that follow those of the answered lookups.
+    fn number_next(&mut self, positions: &[Position]) {
+        let first_number = self.answered * self.ways;
+        self.asked.extend(positions.iter().copied().zip(first_number..));
+    }
+
+    /// Drops all that was read of the records. The file stays as it is.
+    fn forget(&mut self) {
+        self.answered = 0;
+        self.asked = HashMap::new();
+        self.unanswered = Vec::new();
+    }
+
+    /// How many lookups the header counts as sent.
+    fn sent(&self) -> u64 {
+        u64::from_le_bytes(self.header.sent)
+    }
+
+    /// A record is the lookup's positions, their bins, and a checksum. A miss is a bin of zeros.
+    fn record_bytes(&self) -> usize {
+        self.ways * (size_of::<Position>() + self.bin_bytes) + CHECKSUM_BYTES
+    }
+
+    /// Where the record of this number starts in the file.
+    fn offset_of(&self, record: usize) -> u64 {
+        HEADER_BYTES as u64 + record as u64 * self.record_bytes() as u64
+    }
+
+    /// The file's header, if it has a whole one.
+    fn read_header(&self) -> Option<Header> {
+        let header: Header = bytemuck::pod_read_unaligned(&self.file.read_checked(0, HEADER_BYTES)?);
+        if header.magic == MAGIC { Some(header) } else { None }
+    }
+
+    /// Writes a header, and doesn't sync it.
+    fn write_header(&mut self, header: Header) -> io::Result<()> {
+        self.header = header;
+        self.file.write(0, &with_checksum(bytemuck::bytes_of(&header).into()))
     }
 }
 
 /// Syncs the file, so that the copy outlives a restart of the machine.
 impl Drop for Journal {
     fn drop(&mut self) {
-        if self.process == std::process::id() && self.file.try_lock().is_ok() {
-            let _lock = Lock(self.file.clone());
-            if let Some(header) = self.read_header().filter(|header| Some(header.unsynced_in) == *BOOT) {
-                let _ = self
-                    .file
-                    .sync_data()
-                    .and_then(|()| self.write_header(Header { unsynced_in: SYNCED, ..header }, false));
-            }
+        if let Some(_lock) = self.file.try_lock()
+            && let Some(header) = self.read_header()
+            && Some(header.unsynced_in) == *BOOT
+            && self.file.sync().is_ok()
+        {
+            let _ = self.write_header(Header { unsynced_in: SYNCED, ..header });
         }
     }
 }

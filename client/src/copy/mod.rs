@@ -5,153 +5,234 @@
 //! other the copy is then spent, and a new one is set up.
 
 mod journal;
+mod journal_file;
 mod set_up;
 
+use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use sotto_clock::Clock;
 use sotto_pir::Seed;
-use sotto_pir::pai::{CopyKeys, Pai, Position};
+use sotto_pir::pai::{CopyKeys, Pai};
 use sotto_schemas::wire::copies_client::CopiesClient;
 use sotto_schemas::wire::{self, CopyName, FetchRequest, Reason};
 use sotto_schemas::{Digest, Version};
 
-use self::journal::{Journal, Lock, Standing};
-use crate::cache::JOURNAL;
-use crate::client::Shared;
-use crate::daemon::FRAMING;
-use crate::sought::{Fetched, Sought};
-use crate::{Error, Event, Refresh};
+use self::journal::{Journal, Standing};
+use self::journal_file::{FileLock, JournalFile};
+use self::set_up::SetUp;
+use crate::cache::{Cache, JOURNAL_SUFFIX};
+use crate::daemon::connection::Retries;
+use crate::daemon::{Daemon, FRAMING_BYTES};
+use crate::error::Error;
+use crate::event::Event;
+use crate::keys::{DeferredDecode, ResolvedKey};
+use crate::platform::{Effort, Threads};
+use crate::refresh::Refresh;
+use crate::traffic::TrafficMeter;
 
+/// How many hex digits of its owner's digest a journal's name has.
+const OWNER_DIGITS: usize = 16;
+/// A request is tried in the copy that the client has and, if the daemon has lost that, in one new copy.
+const COPIES_PER_REQUEST: usize = 2;
+
+/// Opens the client's copy of any version.
+pub(crate) struct CopyOpener {
+    daemon: Arc<Daemon>,
+    cache: Cache,
+    threads: Threads,
+    meter: TrafficMeter,
+    refresh: Refresh,
+}
+
+impl CopyOpener {
+    pub fn new(daemon: &Arc<Daemon>, cache: &Cache, threads: &Threads, meter: &TrafficMeter, refresh: Refresh) -> Self {
+        Self { daemon: daemon.clone(), cache: cache.clone(), threads: threads.clone(), meter: meter.clone(), refresh }
+    }
+
+    /// Opens the copy's journal. Nothing is sent until the copy is used.
+    pub fn open(&self, version: &Version, pai: &Pai) -> Result<OwnCopy, Error> {
+        let journal = Journal::new(self.journal_file(version)?, pai);
+        Ok(OwnCopy {
+            version: version.clone(),
+            pai: Arc::new(pai.clone()),
+            state: futures::lock::Mutex::new(State { journal, keys: None }),
+            daemon: self.daemon.clone(),
+            threads: self.threads.clone(),
+            meter: self.meter.clone(),
+            refresh: self.refresh,
+        })
+    }
+
+    /// The journal's file in the cache or, failing that, one that lasts only as long as the client.
+    fn journal_file(&self, version: &Version) -> io::Result<JournalFile> {
+        if let Some(storage) = &self.cache.storage {
+            // A copy is at one daemon, under one token.
+            let connection = self.daemon.connection();
+            let owner = format!("{} {:?}", connection.url(), connection.settings().credentials.token);
+            let owner = &Digest::of(owner.as_bytes()).to_string()[..OWNER_DIGITS];
+            let store = version.manifest().store_id;
+            let path = storage.path(&format!("{store}/{}-{owner}{JOURNAL_SUFFIX}", version.digest()));
+            match JournalFile::open(&path, Clock::system()) {
+                Ok(file) => return Ok(file),
+                Err(error) => {
+                    self.cache.listener.tell(Event::CacheTrouble(format!("can't write {}: {error}", path.display())));
+                }
+            }
+        }
+        JournalFile::temporary(Clock::system())
+    }
+}
+
+/// The client's copy of one version.
 pub(crate) struct OwnCopy {
     version: Version,
     pai: Arc<Pai>,
+    /// Its lock keeps this client's tasks apart, as the lock on the journal's file does processes.
     state: futures::lock::Mutex<State>,
+    daemon: Arc<Daemon>,
+    threads: Threads,
+    meter: TrafficMeter,
+    /// In manual mode, no lookup starts a set-up.
+    refresh: Refresh,
 }
 
 struct State {
     journal: Journal,
-    /// The keys of the journal's secret.
+    /// A secret that the journal has held, and the keys that were derived from it.
     keys: Option<(Seed, Arc<CopyKeys>)>,
 }
 
-impl OwnCopy {
-    pub fn open(client: &Shared, version: &Version, pai: &Pai) -> Result<Self, Error> {
-        // A copy is at one daemon, under one token.
-        let owner = Digest::of(format!("{} {:?}", client.daemon.url, client.options.credentials.token).as_bytes());
-        let name =
-            format!("{}/{}-{}{JOURNAL}", version.manifest().store_id, version.digest(), &owner.to_string()[..16]);
-        let kept = client.options.cache.as_ref().map(|cache| cache.join(name)).and_then(|path| {
-            Journal::at(&path, pai)
-                .inspect_err(|error| {
-                    client.tell(Event::CacheTrouble(format!("can't write {}: {error}", path.display())))
-                })
-                .ok()
-        });
-        let journal = kept.map_or_else(|| Journal::unnamed(pai), Ok)?;
-        Ok(Self { version: version.clone(), pai: Arc::new(pai.clone()), state: State { journal, keys: None }.into() })
-    }
-
-    /// Whether the next lookup needs no set-up.
-    pub async fn is_ready(&self, client: &Shared) -> bool {
-        self.state
-            .lock()
-            .await
-            .journal
-            .lock(client.options.timeout)
-            .await
-            .is_ok_and(|(_lock, standing)| standing != Standing::Spent)
-    }
-
-    pub async fn make_ready(&self, client: &Shared) -> Result<(), Error> {
-        let state = &mut *self.state.lock().await;
-        let (lock, standing) = state.journal.lock(client.options.timeout).await?;
-        if standing == Standing::Spent { self.set_up(client, state, &lock).await } else { Ok(()) }
-    }
-
-    /// Looks up some of the first keys: as many as one request, and what is left of the copy's budget, take.
-    pub async fn ask(&self, client: &Shared, keys: &[(usize, Sought)]) -> Result<Vec<Fetched>, Error> {
-        let state = &mut *self.state.lock().await;
-        let (lock, standing) = state.journal.lock(client.options.timeout).await?;
-        let mut is_spent = standing == Standing::Spent
-            || standing == Standing::Unanswered && !self.exchange(client, state).await?
-            || state.journal.left() == 0;
-        for _ in 0..2 {
-            if is_spent && client.options.refresh == Refresh::Manual {
-                return Err(Error::RefreshNeeded);
-            } else if is_spent {
-                self.set_up(client, state, &lock).await?;
-            }
-            let keys = &keys[..keys
-                .len()
-                .min(state.journal.left())
-                .min(wire::fetch_limit(self.pai.shuffle().entry_bytes()) / self.pai.ways())];
-            state.journal.promise(keys.iter().map(|(_, key)| key.hash), &self.pai)?;
-            is_spent = !self.exchange(client, state).await?;
-            if !is_spent {
-                let fetched = |(_, key): &(usize, Sought)| {
-                    let (pai, hash, bins) =
-                        (self.pai.clone(), key.hash, state.journal.bins(&self.pai.positions(&key.hash))?);
-                    Ok(key.fetched(move || pai.read(&hash, &bins)))
-                };
-                return keys.iter().map(fetched).collect();
-            }
-        }
-        let message = "it has lost a copy that it has just made\n  help: send a client to one replica, or give all replicas one --state".into();
-        Err(Error::Refused { reason: Some(Reason::UnknownCopy), message })
-    }
-
-    fn name(&self, client: &Shared, journal: &Journal) -> CopyName {
-        let [manifest_digest, secret] =
-            [self.version.digest().0, journal.name()].map(|bytes| Bytes::copy_from_slice(&bytes));
-        CopyName { table: client.options.table.clone(), manifest_digest, secret }
-    }
-
-    async fn set_up(&self, client: &Shared, state: &mut State, lock: &Lock) -> Result<(), Error> {
-        state.journal.spend()?;
-        let secret = Seed::random()?;
-        let keys = Arc::new(CopyKeys::new(self.pai.shuffle(), &secret));
-        set_up::run(client, &self.version, *self.pai.shuffle(), self.name(client, &state.journal), keys, lock).await?;
-        Ok(state.journal.begin(secret)?)
-    }
-
-    /// Sends the request that the journal has counted, and records its answers. `false` if the copy is gone.
-    async fn exchange(&self, client: &Shared, state: &mut State) -> Result<bool, Error> {
-        let (secret, positions) = (state.journal.secret(), state.journal.unanswered().to_vec());
-        state.keys.take_if(|(own, _)| *own != secret);
-        let keys =
-            state.keys.get_or_insert_with(|| (secret, Arc::new(CopyKeys::new(self.pai.shuffle(), &secret)))).1.clone();
-        let (is_long, (asking, asked)) = (positions.len() > self.pai.ways(), (keys.clone(), positions.clone()));
-        let queries: Vec<Bytes> = client
-            .compute(is_long, move || asked.iter().map(|position: &Position| asking.query(*position).into()).collect())
-            .await?;
-
-        let request = FetchRequest { copy: Some(self.name(client, &state.journal)), queries: queries.clone() };
-        let limit = queries.len() * self.pai.shuffle().entry_bytes() + FRAMING;
-        let send = |transport, request| async move {
-            CopiesClient::new(transport).max_decoding_message_size(limit).fetch(request).await
-        };
-        let answers = match client.daemon.call(request, true, send).await {
-            Err(Error::Refused { reason: Some(Reason::UnknownCopy), .. }) => {
-                return Ok(state.journal.spend().map(|()| false)?);
-            }
-            reply => client.daemon.bodies(&self.version, &queries, reply?)?,
-        };
-        client.count(positions.len() / self.pai.ways(), &queries, &answers);
-        let bins = positions
-            .iter()
-            .zip(&answers)
-            .map(|(position, answer)| keys.open(*position, answer))
-            .collect::<Result<Vec<_>, _>>();
-        // A copy that is damaged stays so, and the next lookup makes another.
-        let bins = bins.inspect_err(|_| drop(state.journal.spend()))?;
-        state.journal.record(&bins)?;
-        Ok(true)
+impl State {
+    /// The keys of the journal's present secret, which another process may have replaced.
+    fn keys(&mut self, pai: &Pai) -> Arc<CopyKeys> {
+        let secret = self.journal.secret();
+        self.keys.take_if(|(derived_from, _)| *derived_from != secret);
+        let (_, keys) = self.keys.get_or_insert_with(|| (secret, Arc::new(CopyKeys::new(pai.shuffle(), &secret))));
+        keys.clone()
     }
 }
 
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::System(format!("can't keep the state of the client's copy: {error}"))
+/// How a request to a copy ended, if not in an error.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exchange {
+    /// The answers are in the journal.
+    Answered,
+    /// The daemon no longer has the copy, so the journal has given it up.
+    CopyGone,
+}
+
+impl OwnCopy {
+    /// Whether the next lookup needs no set-up.
+    pub async fn is_ready(&self) -> bool {
+        let state = &mut *self.state.lock().await;
+        self.lock(&mut state.journal).await.is_ok_and(|(_lock, standing)| standing != Standing::Spent)
+    }
+
+    /// Sets a new copy up, if the client has none that it can use.
+    pub async fn make_ready(&self) -> Result<(), Error> {
+        let state = &mut *self.state.lock().await;
+        let (lock, standing) = self.lock(&mut state.journal).await?;
+        if standing == Standing::Spent {
+            self.set_up(&mut state.journal, &lock).await?;
+        }
+        Ok(())
+    }
+
+    /// Looks up some of the first keys: as many as one request, and what is left of the copy's budget, take.
+    pub async fn ask(&self, keys: &[ResolvedKey]) -> Result<Vec<DeferredDecode>, Error> {
+        let state = &mut *self.state.lock().await;
+        let (lock, standing) = self.lock(&mut state.journal).await?;
+        let is_lost = match standing {
+            Standing::Ready => false,
+            Standing::Unanswered => self.exchange(state).await? == Exchange::CopyGone,
+            Standing::Spent => true,
+        };
+        let mut needs_set_up = is_lost || state.journal.lookups_left() == 0;
+        let lookups_per_request = wire::fetch_limit(self.pai.shuffle().entry_bytes()) / self.pai.ways();
+        for _ in 0..COPIES_PER_REQUEST {
+            if needs_set_up {
+                if self.refresh == Refresh::Manual {
+                    return Err(Error::RefreshNeeded);
+                }
+                self.set_up(&mut state.journal, &lock).await?;
+            }
+            let keys = &keys[..keys.len().min(state.journal.lookups_left()).min(lookups_per_request)];
+            state.journal.promise(keys.iter().map(|key| key.hash), &self.pai)?;
+            match self.exchange(state).await? {
+                Exchange::Answered => return keys.iter().map(|key| self.defer_decode(key, &state.journal)).collect(),
+                Exchange::CopyGone => needs_set_up = true,
+            }
+        }
+        let message = "it has lost a copy that it has just made\n  help: send a client to one replica, or give all replicas one --state";
+        Err(Error::Refused { reason: Some(Reason::UnknownCopy), message: message.into() })
+    }
+
+    async fn lock(&self, journal: &mut Journal) -> Result<(FileLock, Standing), Error> {
+        journal.lock(self.daemon.connection().timeout()).await
+    }
+
+    /// Takes a key's bins from the journal, and puts off the search for its record in them.
+    fn defer_decode(&self, key: &ResolvedKey, journal: &Journal) -> Result<DeferredDecode, Error> {
+        let pai = self.pai.clone();
+        let hash = key.hash;
+        let bins = journal.bins(&pai.positions(&hash))?;
+        Ok(key.defer(move || pai.read(&hash, &bins)))
+    }
+
+    /// The name by which the daemon knows the copy.
+    fn name(&self, journal: &Journal) -> CopyName {
+        CopyName {
+            table: self.daemon.table().into(),
+            manifest_digest: Bytes::copy_from_slice(&self.version.digest().0),
+            secret: Bytes::copy_from_slice(&journal.name()),
+        }
+    }
+
+    /// Gives the old copy up, and makes a new one under a new secret.
+    async fn set_up(&self, journal: &mut Journal, lock: &FileLock) -> Result<(), Error> {
+        journal.spend()?;
+        let secret = Seed::random()?;
+        let keys = Arc::new(CopyKeys::new(self.pai.shuffle(), &secret));
+        let set_up = SetUp { connection: self.daemon.connection(), threads: &self.threads, meter: &self.meter, lock };
+        set_up.run(&self.version, *self.pai.shuffle(), self.name(journal), keys).await?;
+        Ok(journal.begin(secret)?)
+    }
+
+    /// Sends the request that the journal has counted, and records its answers.
+    async fn exchange(&self, state: &mut State) -> Result<Exchange, Error> {
+        let keys = state.keys(&self.pai);
+        let positions = state.journal.unanswered().to_vec();
+        let make_queries = {
+            let keys = keys.clone();
+            let positions = positions.clone();
+            move || positions.into_iter().map(|position| keys.query(position).into()).collect()
+        };
+        let queries: Vec<Bytes> = Effort::of(positions.len(), self.pai.ways()).run(&self.threads, make_queries).await?;
+
+        let request = FetchRequest { copy: Some(self.name(&state.journal)), queries: queries.clone() };
+        let reply_limit = queries.len() * self.pai.shuffle().entry_bytes() + FRAMING_BYTES;
+        let send = |transport, request| async move {
+            CopiesClient::new(transport).max_decoding_message_size(reply_limit).fetch(request).await
+        };
+        let reply = match self.daemon.connection().call(request, Retries::Automatic, send).await {
+            Err(Error::Refused { reason: Some(Reason::UnknownCopy), .. }) => {
+                state.journal.spend()?;
+                return Ok(Exchange::CopyGone);
+            }
+            reply => reply?,
+        };
+        let answers = self.daemon.bodies(&self.version.digest(), &queries, reply)?;
+        self.meter.count_lookups(positions.len() / self.pai.ways(), &queries, &answers);
+
+        let bins: Result<Vec<_>, _> =
+            positions.iter().zip(&answers).map(|(position, answer)| keys.open(*position, answer)).collect();
+        if bins.is_err() {
+            // A copy that is damaged stays so, and the next lookup makes another. The damage is the error to report.
+            let _ = state.journal.spend();
+        }
+        state.journal.record(&bins?)?;
+        Ok(Exchange::Answered)
     }
 }

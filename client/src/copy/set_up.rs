@@ -1,6 +1,6 @@
 //! The client's side of a set-up: the turns of the stream around [`Shuffle`]'s two passes.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::channel::mpsc;
@@ -11,143 +11,182 @@ use sotto_schemas::wire::{self, CopyName, SetUpRequest, SetUpResponse};
 use sotto_schemas::{Digest, Shard, Version, objects};
 use tonic::{Request, Streaming};
 
-use super::journal::Lock;
-use crate::client::{Shared, lock};
-use crate::platform::within;
-use crate::{Error, Event};
+use super::journal_file::FileLock;
+use crate::daemon::connection::{Connection, Retries, without_deadline};
+use crate::error::Error;
+use crate::platform::Threads;
+use crate::sync::Mutex;
+use crate::timing::within;
+use crate::traffic::TrafficMeter;
 
+/// What one set-up works with.
+pub(super) struct SetUp<'a> {
+    pub connection: &'a Connection,
+    pub threads: &'a Threads,
+    pub meter: &'a TrafficMeter,
+    /// The lock on the journal, through which other processes see that the set-up is alive.
+    pub lock: &'a FileLock,
+}
+
+impl SetUp<'_> {
+    /// Has the daemon keep a copy of the version under `name`, which is encrypted and shuffled with `keys`.
+    pub async fn run(
+        &self,
+        version: &Version,
+        shuffle: Shuffle,
+        name: CopyName,
+        keys: Arc<CopyKeys>,
+    ) -> Result<(), Error> {
+        let mut turns = Turns::open(self, name, shuffle.traffic(version.manifest().keys)).await?;
+
+        // The first pass: each batch of the table comes down, and goes back up as a piece for each pile.
+        let mut verifier = TableVerifier::new(version);
+        for batch in 0..shuffle.batches() {
+            let bins = turns.receive(shuffle.batch_bytes(batch)).await?;
+            let keys = keys.clone();
+            let scatter = move || {
+                verifier.add(&bins)?;
+                Ok::<_, Error>((shuffle.scatter(&keys, batch, &bins)?, verifier))
+            };
+            let pieces;
+            (pieces, verifier) = self.threads.compute(scatter).await??;
+            turns.send(pieces).await?;
+        }
+
+        // The second pass: each pile's pieces come down, and go back up as the copy's entries.
+        for pile in 0..shuffle.buckets() {
+            let mut pieces = Vec::new();
+            for _ in 0..shuffle.batches() {
+                pieces.push(turns.receive(shuffle.piece_bytes()).await?);
+            }
+            let keys = keys.clone();
+            let entries = self.threads.compute(move || shuffle.gather(&keys, pile, pieces)).await??;
+            turns.send(vec![entries]).await?;
+        }
+
+        match turns.next_message().await? {
+            None => Ok(()),
+            Some(_) => Err(turns.damaged()),
+        }
+    }
+}
+
+/// A set-up's stream, on which the daemon and the client send in turns.
 struct Turns<'a> {
-    client: &'a Shared,
-    journal: &'a Lock,
+    set_up: &'a SetUp<'a>,
     incoming: Streaming<SetUpResponse>,
     outgoing: mpsc::Sender<SetUpRequest>,
+    /// The bytes sent and received so far.
     done: u64,
+    /// The bytes that the whole set-up sends and receives.
     total: u64,
 }
 
-pub(super) async fn run(
-    client: &Shared,
-    version: &Version,
-    shuffle: Shuffle,
-    name: CopyName,
-    keys: Arc<CopyKeys>,
-    journal: &Lock,
-) -> Result<(), Error> {
-    let (mut turns, mut table) =
-        (Turns::open(client, journal, name, shuffle.traffic(version.manifest().keys)).await?, Verifier::new(version));
-    for batch in 0..shuffle.batches() {
-        let (bins, keys) = (turns.receive(shuffle.batch_bytes(batch)).await?, keys.clone());
-        let scatter = move || table.add(&bins).and_then(|()| Ok((shuffle.scatter(&keys, batch, &bins)?, table)));
-        let pieces;
-        (pieces, table) = client.platform.compute(scatter).await??;
-        turns.send(pieces).await?;
-    }
-    for bucket in 0..shuffle.buckets() {
-        let (mut pieces, keys) = (Vec::new(), keys.clone());
-        for _ in 0..shuffle.batches() {
-            pieces.push(turns.receive(shuffle.piece_bytes()).await?);
-        }
-        turns.send(vec![client.platform.compute(move || shuffle.gather(&keys, bucket, pieces)).await??]).await?;
-    }
-    turns.next().await?.map_or(Ok(()), |_| Err(turns.damaged()))
-}
-
 impl<'a> Turns<'a> {
-    async fn open(client: &'a Shared, journal: &'a Lock, name: CopyName, total: u64) -> Result<Self, Error> {
-        // Each try has a stream of its own.
-        let last = Mutex::new(None);
+    async fn open(set_up: &'a SetUp<'a>, name: CopyName, total: u64) -> Result<Self, Error> {
+        // Each try has a stream of its own. This is the sending end of the latest.
+        let latest_outgoing = Mutex::new(None);
         let send = |transport, request: Request<SetUpRequest>| {
-            let ((outgoing, rest), (mut metadata, extensions, first)) = (mpsc::channel(1), request.into_parts());
-            *lock(&last) = Some(outgoing);
-            // The limit is on silence, not on the whole set-up.
-            metadata.remove("grpc-timeout");
-            async move {
-                CopiesClient::new(transport)
-                    .set_up(Request::from_parts(metadata, extensions, stream::iter([first]).chain(rest)))
-                    .await
-            }
+            let (outgoing, later_messages) = mpsc::channel(1);
+            *latest_outgoing.lock() = Some(outgoing);
+            let request = without_deadline(request).map(|first| stream::iter([first]).chain(later_messages));
+            async move { CopiesClient::new(transport).set_up(request).await }
         };
-        let incoming = client.daemon.call(SetUpRequest { start: Some(name), data: Bytes::new() }, true, send).await?;
-        let outgoing = lock(&last).take().ok_or_else(|| Error::System("a stream was lost".into()))?;
-        Ok(Self { client, journal, incoming, outgoing, done: 0, total })
+        let first = SetUpRequest { start: Some(name), data: Bytes::new() };
+        let incoming = set_up.connection.call(first, Retries::Automatic, send).await?;
+        let outgoing = latest_outgoing.lock().take().ok_or_else(|| Error::System("a stream was lost".into()))?;
+        Ok(Self { set_up, incoming, outgoing, done: 0, total })
     }
 
+    /// The error for a stream that doesn't keep to the protocol.
     fn damaged(&self) -> Error {
-        Error::Damaged(format!("the set-up's stream from {}", self.client.daemon.url))
+        Error::Damaged(format!("the set-up's stream from {}", self.set_up.connection.url()))
     }
 
-    fn silent(&self) -> Error {
-        Error::TimedOut { server: self.client.daemon.url.clone(), timeout: self.client.options.timeout }
-    }
-
+    /// Notes that some more bytes have been sent or received.
     fn advance(&mut self, bytes: usize) {
         self.done += bytes as u64;
-        self.journal.show_life();
-        lock(&self.client.traffic).set_up += bytes as u64;
-        self.client.tell(Event::SetUp { done: self.done, total: self.total });
+        self.set_up.lock.show_life();
+        self.set_up.meter.count_set_up(bytes as u64, self.done, self.total);
     }
 
-    async fn next(&mut self) -> Result<Option<Bytes>, Error> {
-        let message =
-            within(self.client.options.timeout, self.incoming.message()).await.ok_or_else(|| self.silent())?;
-        Ok(message.map_err(|status| self.client.daemon.explain(&status))?.map(|message| message.data))
+    /// The data of the daemon's next message, or `None` if it has ended the stream in good order.
+    async fn next_message(&mut self) -> Result<Option<Bytes>, Error> {
+        let connection = self.set_up.connection;
+        match within(connection.timeout(), self.incoming.message()).await {
+            Some(Ok(message)) => Ok(message.map(|message| message.data)),
+            Some(Err(status)) => Err(connection.explain(&status)),
+            None => Err(connection.timed_out()),
+        }
     }
 
+    /// Receives exactly `length` bytes, in messages none of which is empty.
     async fn receive(&mut self, length: usize) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::with_capacity(length);
         while bytes.len() < length {
-            let data = self
-                .next()
-                .await?
-                .filter(|data| (1..=length - bytes.len()).contains(&data.len()))
-                .ok_or_else(|| self.damaged())?;
+            let data = self.next_message().await?.ok_or_else(|| self.damaged())?;
+            if data.is_empty() || data.len() > length - bytes.len() {
+                return Err(self.damaged());
+            }
             bytes.extend_from_slice(&data);
             self.advance(data.len());
         }
         Ok(bytes)
     }
 
-    /// Sends a whole turn. Messages are copies, so that none still on its way keeps a large buffer alive.
-    async fn send(&mut self, parts: Vec<Vec<u8>>) -> Result<(), Error> {
-        for part in parts {
-            for data in part.chunks(wire::HINT_CHUNK) {
-                self.send_one(Bytes::copy_from_slice(data)).await?;
+    /// Sends a whole turn, and the empty message that ends it. Messages are copies, so that none still on its way keeps
+    /// a large buffer alive.
+    async fn send(&mut self, buffers: Vec<Vec<u8>>) -> Result<(), Error> {
+        for buffer in buffers {
+            for data in buffer.chunks(wire::HINT_CHUNK) {
+                self.send_message(Bytes::copy_from_slice(data)).await?;
                 self.advance(data.len());
             }
         }
-        self.send_one(Bytes::new()).await
+        self.send_message(Bytes::new()).await
     }
 
-    async fn send_one(&mut self, data: Bytes) -> Result<(), Error> {
-        match within(self.client.options.timeout, self.outgoing.send(SetUpRequest { start: None, data })).await {
+    async fn send_message(&mut self, data: Bytes) -> Result<(), Error> {
+        let connection = self.set_up.connection;
+        match within(connection.timeout(), self.outgoing.send(SetUpRequest { start: None, data })).await {
             Some(Ok(())) => Ok(()),
-            // The daemon has ended the call, and its status says why.
-            Some(Err(_)) => self.next().await.and(Err(self.damaged())),
-            None => Err(self.silent()),
+            Some(Err(_)) => {
+                // The daemon has ended the call, and its status says why.
+                self.next_message().await?;
+                Err(self.damaged())
+            }
+            None => Err(connection.timed_out()),
         }
     }
 }
 
 /// Checks the table, as it streams by, against the manifest's digests.
-struct Verifier {
-    /// Those that haven't ended, last first.
+struct TableVerifier {
+    /// The shards that haven't ended, last first.
     shards: Vec<Shard>,
+    /// The hash of what has come of the present shard's object.
     hasher: blake3::Hasher,
 }
 
-impl Verifier {
+impl TableVerifier {
     fn new(version: &Version) -> Self {
         Self { shards: version.shards().iter().rev().cloned().collect(), hasher: blake3::Hasher::new() }
     }
 
+    /// Takes the table's next bytes, and checks each shard that ends within them.
     fn add(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
-        while let Some(shard) = self.shards.last().filter(|_| !bytes.is_empty()) {
+        while !bytes.is_empty()
+            && let Some(shard) = self.shards.last()
+        {
             if self.hasher.count() == 0 {
+                // The digest covers the object's header, which the daemon doesn't send.
                 self.hasher.update(&objects::table_header(&shard.extent));
             }
-            let own;
-            (own, bytes) = bytes.split_at((shard.table.bytes - self.hasher.count()).min(bytes.len() as u64) as usize);
-            if self.hasher.update(own).count() == shard.table.bytes {
+            let lacking = shard.table.bytes - self.hasher.count();
+            let (of_this_shard, rest) = bytes.split_at(lacking.min(bytes.len() as u64) as usize);
+            bytes = rest;
+            self.hasher.update(of_this_shard);
+            if self.hasher.count() == shard.table.bytes {
                 if Digest::from(std::mem::take(&mut self.hasher).finalize()) != shard.table.digest {
                     return Err(Error::Damaged("the table that the daemon sent".into()));
                 }

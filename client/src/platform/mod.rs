@@ -4,53 +4,73 @@
 #[cfg_attr(target_family = "wasm", path = "web.rs")]
 mod this;
 
-use std::time::Duration;
-
-use futures::future::{Either, select};
 #[cfg(target_family = "wasm")]
 pub use this::{Browser, set_browser};
-pub(crate) use this::{Chunks, Platform, Transport, chunks, dial, sleep, spawn};
+pub(crate) use this::{ByteStream, Http, Storage, Threads, Transport, byte_stream, dial, sleep, spawn};
 
-/// A download's bytes, and the offset at which they start.
-pub(crate) type Opened = (u64, Chunks);
+use crate::error::Error;
+
+/// A download that has started.
+pub(crate) struct Body {
+    /// The offset in the file of the first byte that will arrive.
+    pub start: u64,
+    pub messages: ByteStream,
+}
+
+/// Whether the caches on the way to a CDN may answer from what they hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caching {
+    Allowed,
+    Bypassed,
+}
 
 /// Why a download didn't start.
-pub(crate) enum Refusal {
-    /// The HTTP status.
+pub(crate) enum HttpFailure {
+    /// The server answered with this status.
     Status(u16),
+    /// The server didn't answer, for this reason.
     Network(String),
 }
 
-/// The work's result, or `None` if it took too long.
-pub(crate) async fn within<T>(limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-    match select(std::pin::pin!(work), std::pin::pin!(sleep(limit))).await {
-        Either::Left((result, _)) => Some(result),
-        Either::Right(_) => None,
+/// A file of the cache, as a listing shows it.
+pub(crate) struct FileEntry {
+    pub name: String,
+    pub bytes: u64,
+}
+
+/// How long some work takes, next to handing it to another thread, which takes as long as a small lookup.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effort {
+    Small,
+    Large,
+}
+
+impl Effort {
+    /// The effort of working on `amount` of something, of which up to `small` is quickly done.
+    pub fn of(amount: usize, small: usize) -> Self {
+        if amount > small { Self::Large } else { Self::Small }
+    }
+
+    /// Does the work: on one of `threads` if it is large, and otherwise right here.
+    pub async fn run<T: Send + 'static>(
+        self,
+        threads: &Threads,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        match self {
+            Self::Small => Ok(work()),
+            Self::Large => threads.compute(work).await,
+        }
     }
 }
 
-/// Waits that double from 50 ms to 2 s, each stretched at random so that clients don't all come back at once.
-pub(crate) struct BackOff {
-    next: Duration,
-    left: Duration,
-}
-
-impl BackOff {
-    /// It gives up once it has waited for `patience` in all.
-    pub fn new(patience: Duration) -> Self {
-        Self { next: Duration::from_millis(50), left: patience }
+/// Where the body starts in a response of this status to a request for the bytes from `offset` on.
+fn start_of_body(status: u16, offset: u64) -> Result<u64, HttpFailure> {
+    const OK: u16 = 200;
+    const PARTIAL_CONTENT: u16 = 206;
+    match status {
+        OK => Ok(0),
+        PARTIAL_CONTENT => Ok(offset),
+        status => Err(HttpFailure::Status(status)),
     }
-
-    /// Waits, unless it has given up.
-    pub async fn wait(&mut self) -> bool {
-        let wait = jittered(self.next).min(self.left);
-        (self.next, self.left) = ((2 * self.next).min(Duration::from_secs(2)), self.left - wait);
-        sleep(wait).await;
-        !wait.is_zero()
-    }
-}
-
-/// Between three quarters and five quarters of `time`.
-pub(crate) fn jittered(time: Duration) -> Duration {
-    (time / 512).saturating_mul(384 + sotto_pir::Seed::random().map_or(128, |seed| u32::from(seed.0[0])))
 }

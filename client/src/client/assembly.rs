@@ -1,0 +1,71 @@
+//! Making a client's components from its settings. Each is given only the others that it uses.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use sotto_pir::Kernel;
+
+use super::Client;
+use crate::admission::Admission;
+use crate::cache::Cache;
+use crate::copy::CopyOpener;
+use crate::daemon::Daemon;
+use crate::daemon::connection::ConnectionSettings;
+use crate::download::Downloader;
+use crate::error::Error;
+use crate::event::Listener;
+use crate::hints::HintSource;
+use crate::keys::KeyResolver;
+use crate::loaded_version::Loader;
+use crate::lookups::Lookups;
+use crate::platform::{self, Http, Storage, Threads};
+use crate::querier::Querier;
+use crate::refresh::Refresh;
+use crate::tracker::{VersionTracker, keep_fresh};
+use crate::traffic::TrafficMeter;
+
+/// All that a client's user can choose.
+#[derive(Clone)]
+pub(super) struct Blueprint {
+    pub connection: ConnectionSettings,
+    /// The table's name, which is empty if the daemon serves only one.
+    pub table: String,
+    pub hints_url: Option<String>,
+    pub cache_folder: Option<PathBuf>,
+    pub admission: Admission,
+    /// How many queries are kept ready.
+    pub pool_size: usize,
+    /// How many threads do long work. 0 is one for each core.
+    pub thread_count: usize,
+    pub listener: Listener,
+}
+
+/// Makes a client, and fetches the manifest.
+pub(super) async fn assemble(blueprint: Blueprint) -> Result<Client, Error> {
+    let Blueprint { connection, table, hints_url, cache_folder, admission, pool_size, thread_count, listener } =
+        blueprint;
+    let refresh = admission.refresh;
+    let kernel = Kernel::detect().map_err(|error| Error::Options(error.to_string()))?;
+    let threads = Threads::new(thread_count)?;
+    let http = Http::new()?;
+    let storage = cache_folder.map(|folder| Storage::new(folder, threads.clone())).transpose()?;
+    let daemon = Arc::new(Daemon::new(connection, table)?);
+    let meter = TrafficMeter::new(listener.clone());
+
+    let cache = Cache { storage, threads: threads.clone(), listener: listener.clone() };
+    let copies = CopyOpener::new(&daemon, &cache, &threads, &meter, refresh);
+    let downloader =
+        Downloader { daemon: daemon.clone(), http, threads: threads.clone(), listener: listener.clone(), hints_url };
+    let hints = HintSource { cache, downloader };
+    let loader = Loader { hints, copies, admission, kernel, threads: threads.clone() };
+
+    let tracker = Arc::new(VersionTracker::start(daemon.clone(), loader, pool_size).await?);
+    if let Refresh::Every(interval) = refresh {
+        platform::spawn(keep_fresh(Arc::downgrade(&tracker), interval, listener.clone()));
+    }
+
+    let resolver = KeyResolver { daemon: daemon.clone(), threads: threads.clone(), meter: meter.clone() };
+    let querier = Querier { daemon, threads: threads.clone(), meter: meter.clone() };
+    let lookups = Arc::new(Lookups { tracker: tracker.clone(), resolver, querier, threads, listener });
+    Ok(Client { tracker, lookups, meter })
+}

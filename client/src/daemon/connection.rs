@@ -1,0 +1,170 @@
+//! Making a call to the daemon: its token, its time limit, its retries, and the meaning of its status.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use sotto_schemas::dial::{self, Credentials};
+use sotto_schemas::wire::{Reason, root_cause};
+use tonic::metadata::AsciiMetadataValue;
+use tonic::{Code, Request, Response, Status, TimeoutExpired};
+
+use crate::error::Error;
+use crate::platform::{self, Transport};
+use crate::sync::Mutex;
+use crate::timing::{BackOff, within};
+
+/// How long a call waits in all for a daemon that can't be reached. One that is busy gets the whole timeout.
+const PATIENCE_IF_UNREACHABLE: Duration = Duration::from_secs(2);
+
+/// How to reach a daemon.
+#[derive(Clone)]
+pub(crate) struct ConnectionSettings {
+    /// The daemon's URL, as the user gave it.
+    pub server: String,
+    pub credentials: Credentials,
+    /// How long a call may take with its retries, and how long a stream may be silent.
+    pub timeout: Duration,
+}
+
+/// Who tries again if the daemon is busy or can't be reached.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Retries {
+    Automatic,
+    /// A load test counts each refusal.
+    LeftToCaller,
+}
+
+/// A connection to a daemon, which is made at its first call and again whenever it is lost.
+pub(crate) struct Connection {
+    settings: ConnectionSettings,
+    /// The daemon's URL, with its scheme.
+    url: String,
+    authorization: Option<AsciiMetadataValue>,
+    transport: Mutex<Transport>,
+}
+
+impl Connection {
+    pub fn new(settings: ConnectionSettings) -> Result<Self, Error> {
+        let unusable = |reason| Error::Options(format!("can't use the server URL {:?}: {reason}", settings.server));
+        let url = dial::url(&settings.server).map_err(unusable)?;
+        let transport = platform::dial(&url, &settings.credentials).map_err(unusable)?;
+        let authorization = settings.credentials.authorization().map_err(Error::Options)?;
+        Ok(Self { settings, url, authorization, transport: Mutex::new(transport) })
+    }
+
+    pub fn settings(&self) -> &ConnectionSettings {
+        &self.settings
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.settings().timeout
+    }
+
+    /// Makes later calls use a new connection, which a load balancer may pass to another replica.
+    pub fn redial(&self) {
+        if let Ok(transport) = platform::dial(&self.url, &self.settings.credentials) {
+            *self.transport.lock() = transport;
+        }
+    }
+
+    /// Sends `message` through `send`. A retry sends the very same bytes, so it shows nothing new.
+    pub async fn call<Message: Clone, Reply, Call: Future<Output = Result<Response<Reply>, Status>>>(
+        &self,
+        message: Message,
+        retries: Retries,
+        send: impl Fn(Transport, Request<Message>) -> Call,
+    ) -> Result<Reply, Error> {
+        let mut last_error = None;
+        let tries = async {
+            let mut while_busy = BackOff::endless();
+            let mut while_unreachable = BackOff::new(PATIENCE_IF_UNREACHABLE);
+            loop {
+                let transport = self.transport.lock().clone();
+                let request = dial::request(message.clone(), self.authorization.as_ref(), Some(self.timeout()));
+                let error = match send(transport, request).await {
+                    Ok(reply) => return Ok(reply.into_inner()),
+                    Err(status) if is_past_deadline(&status) => self.timed_out(),
+                    Err(status) => self.explain(&status),
+                };
+                last_error = Some(error.clone());
+                let back_off = match error {
+                    Error::Refused { reason: Some(Reason::Overloaded), .. } => &mut while_busy,
+                    Error::Unreachable { .. } => &mut while_unreachable,
+                    _ => return Err(error),
+                };
+                if retries == Retries::LeftToCaller || !back_off.wait().await {
+                    return Err(error);
+                }
+            }
+        };
+        match within(self.timeout(), tries).await {
+            Some(outcome) => outcome,
+            None => Err(last_error.unwrap_or_else(|| self.timed_out())),
+        }
+    }
+
+    /// The error for a daemon that has been silent for the whole timeout.
+    pub fn timed_out(&self) -> Error {
+        Error::TimedOut { server: self.url.clone(), timeout: self.timeout() }
+    }
+
+    /// The error for a status that has ended a call or a stream.
+    pub fn explain(&self, status: &Status) -> Error {
+        let reason = Reason::of(status);
+        // Only a status that was made on this side, from a failure of the transport, has a source.
+        if reason.is_none() && (status.code() == Code::Unavailable || status.source().is_some()) {
+            return Error::Unreachable { server: self.url.clone(), reason: root_cause(status) };
+        }
+        let message = if status.message().is_empty() { status.code().to_string() } else { status.message().into() };
+        Error::Refused { reason, message }
+    }
+}
+
+/// Whether a call ended because a deadline passed, at the client or at the daemon.
+fn is_past_deadline(status: &Status) -> bool {
+    if Reason::of(status).is_some() {
+        return false;
+    }
+    match status.code() {
+        Code::DeadlineExceeded => true,
+        // Tonic enforces a call's deadline on both sides, and each calls that a cancellation. The daemon's has no
+        // source. On this side, a connection that closes cancels calls too.
+        Code::Cancelled => {
+            let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
+            status.source().is_none() || causes.any(|cause| cause.is::<TimeoutExpired>())
+        }
+        _ => false,
+    }
+}
+
+/// Takes the deadline off a request that opens a stream, where the limit is on silence and not on the whole.
+pub(crate) fn without_deadline<T>(mut request: Request<T>) -> Request<T> {
+    request.metadata_mut().remove("grpc-timeout");
+    request
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[test]
+    fn a_passed_deadline_is_known_by_its_code_and_cause() {
+        let at_the_client = Status::from_error(Box::new(TimeoutExpired(())));
+        let at_the_daemon = Status::new(at_the_client.code(), "");
+        for status in [at_the_client, at_the_daemon, Status::deadline_exceeded("")] {
+            assert!(is_past_deadline(&status), "{status}");
+        }
+
+        let mut connection_closed = Status::cancelled("out of time");
+        connection_closed.set_source(Arc::new(std::io::Error::from(std::io::ErrorKind::BrokenPipe)));
+        for status in [connection_closed, Status::unavailable("timeout"), Reason::PartDown.status("timeout")] {
+            assert!(!is_past_deadline(&status), "{status}");
+        }
+    }
+}

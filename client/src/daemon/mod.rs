@@ -1,0 +1,155 @@
+//! The calls of the daemon's `Lookup` service.
+
+pub(crate) mod connection;
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use sotto_schemas::wire::lookup_client::LookupClient;
+use sotto_schemas::wire::{
+    self, Answer, EvaluateRequest, GetHintRequest, GetManifestRequest, QueryRequest, QueryResponse, root_cause,
+};
+use sotto_schemas::{Digest, Version, manifest};
+use tonic::Request;
+
+use self::connection::{Connection, ConnectionSettings, Retries, without_deadline};
+use crate::error::Error;
+use crate::platform::{self, ByteStream, Transport};
+
+/// The bytes that a message may have beyond its payload.
+pub(crate) const FRAMING_BYTES: usize = 64 << 10;
+/// The most bytes of a hint that the client takes in one message.
+const MAX_HINT_MESSAGE_BYTES: usize = 1 << 20;
+
+/// One table at a daemon.
+pub(crate) struct Daemon {
+    connection: Connection,
+    /// The table's name, which is empty if the daemon serves only one.
+    table: String,
+}
+
+/// A version that a daemon offers.
+#[derive(Clone)]
+pub(crate) struct Offer {
+    pub version: Version,
+    /// The URL of the store's `public/` folder, if the daemon names one.
+    pub hints_url: Option<String>,
+}
+
+/// A stub for calls whose replies may hold `payload_bytes`.
+fn stub(transport: Transport, payload_bytes: usize) -> LookupClient<Transport> {
+    LookupClient::new(transport).max_decoding_message_size(payload_bytes + FRAMING_BYTES)
+}
+
+impl Daemon {
+    /// Checks the settings. Nothing is sent until the first call.
+    pub fn new(settings: ConnectionSettings, table: String) -> Result<Self, Error> {
+        Ok(Self { connection: Connection::new(settings)?, table })
+    }
+
+    /// The same table, over a connection of its own.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn with_new_connection(&self) -> Result<Self, Error> {
+        Self::new(self.connection.settings().clone(), self.table.clone())
+    }
+
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+
+    pub fn table(&self) -> &str {
+        &self.table
+    }
+
+    /// Asks for the newest version that the daemon holds.
+    pub async fn offer(&self) -> Result<Offer, Error> {
+        let request = GetManifestRequest { table: self.table().into() };
+        let send = |transport, request| async move { stub(transport, manifest::MAX_BYTES).get_manifest(request).await };
+        let reply = self.connection.call(request, Retries::Automatic, send).await?;
+        let hints_url = if reply.hints_url.is_empty() { None } else { Some(reply.hints_url) };
+        Ok(Offer { version: Version::parse(reply.manifest)?, hints_url })
+    }
+
+    /// Starts to download a hint, from `offset` on.
+    pub async fn hint(&self, digest: &Digest, offset: u64) -> Result<ByteStream, Error> {
+        let request = GetHintRequest { table: self.table().into(), digest: digest.0.to_vec().into(), offset };
+        let send = |transport, request: Request<_>| async move {
+            stub(transport, MAX_HINT_MESSAGE_BYTES).get_hint(without_deadline(request)).await
+        };
+        let messages = self.connection.call(request, Retries::Automatic, send).await?;
+        Ok(platform::byte_stream(messages.map(|message| match message {
+            Ok(message) => Ok(message.data),
+            Err(status) => Err(root_cause(&status)),
+        })))
+    }
+
+    /// The body of each query's answer, checked against its digest. The answers cover these `rows`, or else all.
+    pub async fn answers(
+        &self,
+        version: &Version,
+        queries: &[Bytes],
+        rows: Option<&Range<usize>>,
+        retries: Retries,
+    ) -> Result<Vec<Bytes>, Error> {
+        let (Some(row_ranges), None) = (wire::pieces(version.scheme().scanning()?), rows) else {
+            return self.query(version, queries, rows, retries).await;
+        };
+        // An answer is too long for one message, so the same queries are sent for one range of rows after another.
+        let mut answers = vec![Vec::new(); queries.len()];
+        for rows in &row_ranges {
+            let answers_for_rows = self.query(version, queries, Some(rows), retries).await?;
+            for (answer, more) in answers.iter_mut().zip(answers_for_rows) {
+                answer.extend(more);
+            }
+        }
+        Ok(answers.into_iter().map(Bytes::from).collect())
+    }
+
+    /// Makes one `Query` call, whose answers must fit one message.
+    async fn query(
+        &self,
+        version: &Version,
+        queries: &[Bytes],
+        rows: Option<&Range<usize>>,
+        retries: Retries,
+    ) -> Result<Vec<Bytes>, Error> {
+        let request = QueryRequest {
+            table: self.table().into(),
+            manifest_digest: Bytes::copy_from_slice(&version.digest().0),
+            partition: version.partition(),
+            queries: queries.to_vec(),
+            first_row: rows.map_or(0, |rows| rows.start as u32),
+            rows: rows.map_or(0, |rows| rows.len() as u32),
+        };
+        let payload_bytes = (queries.len() * version.scheme().answer_bytes()).min(wire::MAX_PAYLOAD);
+        let send = |transport, request| async move { stub(transport, payload_bytes).query(request).await };
+        let reply = self.connection.call(request, retries, send).await?;
+        self.bodies(&version.digest(), queries, reply)
+    }
+
+    /// The OPRF of each blinded element, under the key of this version.
+    pub async fn evaluate(&self, version: &Version, queries: &[Bytes]) -> Result<Vec<Bytes>, Error> {
+        let request = EvaluateRequest {
+            table: self.table().into(),
+            manifest_digest: Bytes::copy_from_slice(&version.digest().0),
+            queries: queries.to_vec(),
+        };
+        let send = |transport, request| async move { stub(transport, FRAMING_BYTES).evaluate(request).await };
+        let reply = self.connection.call(request, Retries::Automatic, send).await?;
+        self.bodies(&version.digest(), queries, reply)
+    }
+
+    /// The bodies of the answers in a reply, if they are whole and answer these queries for this version.
+    pub fn bodies(&self, version: &Digest, queries: &[Bytes], reply: QueryResponse) -> Result<Vec<Bytes>, Error> {
+        if reply.manifest_digest[..] != version.0 || !Answer::are_whole(&reply.answers, version, queries) {
+            return Err(self.damaged_answer());
+        }
+        Ok(reply.answers.into_iter().map(|answer| answer.body).collect())
+    }
+
+    /// The error for an answer that is not the right one.
+    pub fn damaged_answer(&self) -> Error {
+        Error::Damaged(format!("an answer from {}", self.connection.url()))
+    }
+}

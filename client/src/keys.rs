@@ -1,0 +1,124 @@
+//! From a key as the user gives it to its hash, through the daemon's OPRF if the table is blinded, and from its record
+//! back to a value.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sotto_pir::KeyHash;
+use sotto_pir::blind::{Blinding, Output};
+use sotto_pir::record::Record;
+use sotto_schemas::{Version, wire};
+
+use crate::daemon::Daemon;
+use crate::error::Error;
+use crate::outcome::{Lookup, Outcome};
+use crate::platform::{Effort, Threads};
+use crate::traffic::TrafficMeter;
+
+/// A key as the user gave it.
+#[derive(Clone, Copy)]
+pub(crate) struct GivenKey<'a> {
+    /// The key's place among the keys of its call.
+    pub place: usize,
+    bytes: &'a [u8],
+}
+
+impl<'a> GivenKey<'a> {
+    /// The keys of one call, in order.
+    pub fn all(keys: &'a [impl AsRef<[u8]>]) -> Vec<Self> {
+        keys.iter().enumerate().map(|(place, key)| Self { place, bytes: key.as_ref() }).collect()
+    }
+}
+
+/// What finds a key's record in one version, and opens it.
+pub(crate) struct ResolvedKey {
+    /// The key's place among the keys of its call.
+    pub place: usize,
+    pub hash: KeyHash,
+    /// In a blinded table, the OPRF's output for the key, which decrypts its value.
+    oprf_output: Option<Arc<Output>>,
+    /// The number of the version.
+    version: u64,
+}
+
+/// The decoding of a key's record. It is put off until everything has been sent, since its time and its success depend
+/// on what was found.
+pub(crate) type DeferredDecode = Box<dyn FnOnce() -> Result<Lookup, Error> + Send>;
+
+impl ResolvedKey {
+    /// Puts off `read_record`, and the opening of the record that it gives.
+    pub fn defer(
+        &self,
+        read_record: impl FnOnce() -> Result<Option<Record<Vec<u8>>>, sotto_pir::Error> + Send + 'static,
+    ) -> DeferredDecode {
+        let oprf_output = self.oprf_output.clone();
+        let version = self.version;
+        Box::new(move || {
+            let outcome = match read_record()? {
+                Some(Record::Value(value)) => match oprf_output {
+                    Some(output) => Outcome::Value(output.decrypt(&value)?),
+                    None => Outcome::Value(value),
+                },
+                Some(Record::Null) => Outcome::Null,
+                Some(Record::Deleted) | None => Outcome::Absent,
+            };
+            Ok(Lookup { outcome, version })
+        })
+    }
+}
+
+/// The exact bytes by which the table knows each key.
+pub(crate) fn normalize(version: &Version, keys: &[GivenKey<'_>]) -> Result<Vec<Vec<u8>>, Error> {
+    let encoding = &version.manifest().key;
+    keys.iter()
+        .map(|key| encoding.normalize(key.bytes).map_err(|reason| Error::InvalidKey { index: key.place, reason }))
+        .collect()
+}
+
+/// Turns keys into their hashes.
+pub(crate) struct KeyResolver {
+    pub daemon: Arc<Daemon>,
+    pub threads: Threads,
+    pub meter: TrafficMeter,
+}
+
+impl KeyResolver {
+    /// Resolves the keys, in order. If any can't be a key of the table, nothing is sent.
+    pub async fn resolve(&self, version: &Version, keys: &[GivenKey<'_>]) -> Result<Vec<ResolvedKey>, Error> {
+        let exact_keys = normalize(version, keys)?;
+        let seed = version.hash_seed();
+        let resolved = |key: &GivenKey<'_>, hash, oprf_output| ResolvedKey {
+            place: key.place,
+            hash,
+            oprf_output,
+            version: version.number(),
+        };
+        if version.manifest().blind_key.is_none() {
+            let pairs = keys.iter().zip(&exact_keys);
+            return Ok(pairs.map(|(key, exact)| resolved(key, seed.hash_key(exact), None)).collect());
+        }
+        let mut outputs = Vec::new();
+        for keys_of_call in exact_keys.chunks(wire::MAX_SMALL_BATCH) {
+            outputs.extend(self.evaluate(version, keys_of_call.to_vec()).await?);
+        }
+        let pairs = keys.iter().zip(outputs);
+        Ok(pairs.map(|(key, output)| resolved(key, output.hash(&seed), Some(Arc::new(output)))).collect())
+    }
+
+    /// The OPRF's output for each key, from one call to the daemon.
+    async fn evaluate(&self, version: &Version, keys: Vec<Vec<u8>>) -> Result<Vec<Output>, Error> {
+        let effort = Effort::of(keys.len(), 1);
+        let blind = move || -> Result<(Vec<Bytes>, Vec<Blinding>), sotto_pir::Error> {
+            keys.iter()
+                .map(|key| Blinding::new(key).map(|(element, blinding)| (Bytes::from(element.to_vec()), blinding)))
+                .collect()
+        };
+        let (queries, blindings) = effort.run(&self.threads, blind).await??;
+        let answers = self.daemon.evaluate(version, &queries).await?;
+        self.meter.count_oprf_call(&queries, &answers);
+        let unblind = move || -> Result<Vec<Output>, sotto_pir::Error> {
+            blindings.into_iter().zip(answers).map(|(blinding, answer)| blinding.finish(&answer)).collect()
+        };
+        Ok(effort.run(&self.threads, unblind).await??)
+    }
+}

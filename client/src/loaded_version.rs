@@ -1,0 +1,143 @@
+//! A version with all that its lookups need, and how it is loaded.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use sotto_pir::Kernel;
+use sotto_schemas::Version;
+
+use crate::admission::Admission;
+use crate::copy::{CopyOpener, OwnCopy};
+use crate::daemon::Offer;
+use crate::error::Error;
+use crate::hints::{Downloads, HintSource, distinct_hints};
+use crate::partition_client::PartitionClient;
+use crate::platform::Threads;
+use crate::sync::Mutex;
+
+/// The most partitions in memory, as far as their hints are within the client's limit. The cache keeps the others.
+const MAX_PARTITIONS_IN_MEMORY: u64 = 16;
+
+/// A version that is ready for lookups.
+pub(crate) struct LoadedVersion {
+    pub offer: Offer,
+    pub reader: Reader,
+}
+
+/// How a version's records are read.
+pub(crate) enum Reader {
+    /// One partition serves every key.
+    OnePartition(Arc<PartitionClient>),
+    /// The key's hash chooses the partition. These were used most recently, the latest first.
+    PartitionByKey(Mutex<VecDeque<Arc<PartitionClient>>>),
+    /// The daemon keeps a copy of the table for this client.
+    Copy(Box<OwnCopy>),
+}
+
+impl LoadedVersion {
+    pub fn version(&self) -> &Version {
+        &self.offer.version
+    }
+
+    /// The partition that serves every key, if one does. Only such a one has queries prepared ahead.
+    pub fn sole_partition(&self) -> Option<&Arc<PartitionClient>> {
+        match &self.reader {
+            Reader::OnePartition(partition) => Some(partition),
+            Reader::PartitionByKey(_) | Reader::Copy(_) => None,
+        }
+    }
+}
+
+/// Loads versions and their partitions.
+pub(crate) struct Loader {
+    pub hints: HintSource,
+    pub copies: CopyOpener,
+    pub admission: Admission,
+    pub kernel: Kernel,
+    pub threads: Threads,
+}
+
+impl Loader {
+    /// Loads the offered version, and records it in the cache. What it shares with its `predecessor` is used again.
+    pub async fn load(
+        &self,
+        offer: &Offer,
+        predecessor: Option<Arc<LoadedVersion>>,
+        downloads: Downloads,
+    ) -> Result<Arc<LoadedVersion>, Error> {
+        let version = &offer.version;
+        // With several partitions, settling on a new version removes every hint, so it must come before any download.
+        let has_partitions = version.manifest().partitions() > 1;
+        if has_partitions {
+            self.settle_cache_on(version).await;
+        }
+        let reader = if let Some(pai) = version.scheme().copying() {
+            Reader::Copy(Box::new(self.copies.open(version, pai)?))
+        } else if version.manifest().reveal_bits > 0 {
+            Reader::PartitionByKey(Mutex::default())
+        } else {
+            let number = if has_partitions { self.draw_filter(version).await? } else { 0 };
+            let predecessor = predecessor.and_then(|loaded| loaded.sole_partition().cloned());
+            Reader::OnePartition(self.load_partition(offer, number, predecessor, downloads).await?)
+        };
+        if !has_partitions {
+            self.settle_cache_on(version).await;
+        }
+        Ok(Arc::new(LoadedVersion { offer: offer.clone(), reader }))
+    }
+
+    /// What serves the keys whose hashes choose the partition of this number.
+    pub async fn partition(&self, loaded: &LoadedVersion, number: u32) -> Result<Arc<PartitionClient>, Error> {
+        let recent = match &loaded.reader {
+            Reader::OnePartition(partition) => return Ok(partition.clone()),
+            Reader::PartitionByKey(recent) => recent,
+            // Lookups read a copy directly, so only a load test asks for its partition.
+            Reader::Copy(_) => {
+                let scheme = loaded.version().manifest().scheme.name().name();
+                return Err(Error::Options(format!("the scheme {scheme} can't honour a load test")));
+            }
+        };
+        let in_memory = recent.lock().iter().find(|client| client.number() == number).cloned();
+        let client = match in_memory {
+            Some(client) => client,
+            None => self.load_partition(&loaded.offer, number, None, Downloads::Allowed).await?,
+        };
+        let hint_bytes = client.partition.sizes(None).hint_bytes.max(1);
+        let room = (self.admission.max_hint_bytes / hint_bytes).clamp(1, MAX_PARTITIONS_IN_MEMORY);
+        let mut recent = recent.lock();
+        recent.retain(|other| other.number() != number);
+        recent.push_front(client.clone());
+        recent.truncate(room as usize);
+        Ok(client)
+    }
+
+    /// Gets the hints of one partition, and first the directory that lists it if there are several.
+    async fn load_partition(
+        &self,
+        offer: &Offer,
+        number: u32,
+        predecessor: Option<Arc<PartitionClient>>,
+        downloads: Downloads,
+    ) -> Result<Arc<PartitionClient>, Error> {
+        let mut partition = offer.version.clone();
+        if let Some(directory) = offer.version.directory_of(number) {
+            let objects = self.hints.gather(offer, vec![directory], None, downloads).await?;
+            partition = offer.version.turned_by(number, &objects[&directory])?;
+            self.admission.check(&partition)?;
+        }
+        let in_memory = predecessor.as_ref().map(|predecessor| &predecessor.hints);
+        let hints = self.hints.gather(offer, distinct_hints(&partition), in_memory, downloads).await?;
+        PartitionClient::new(partition, hints, predecessor, self.kernel, &self.threads).await
+    }
+
+    /// The partitions of an audited set are its filters. One is drawn for each version, whatever the keys.
+    async fn draw_filter(&self, version: &Version) -> Result<u32, Error> {
+        let chooser = self.hints.cache.of_store(version).await.chooser().await?;
+        let filters = version.manifest().partitions() as usize;
+        Ok(chooser.hash_key(&version.digest().0).part_of(filters) as u32)
+    }
+
+    async fn settle_cache_on(&self, version: &Version) {
+        self.hints.cache.of_store(version).await.settle_on(version, &self.admission).await;
+    }
+}

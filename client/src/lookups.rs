@@ -1,0 +1,148 @@
+//! The course of a lookup: load the version, resolve the keys, send every query, and only then decode.
+
+use std::sync::Arc;
+
+use sotto_pir::KeyHash;
+
+use crate::batch;
+use crate::error::Error;
+use crate::event::{Event, Listener};
+use crate::keys::{DeferredDecode, GivenKey, KeyResolver, ResolvedKey, normalize};
+use crate::loaded_version::{LoadedVersion, Reader};
+use crate::outcome::Lookup;
+use crate::platform::{Effort, Threads};
+use crate::querier::Querier;
+use crate::tracker::{Position, VersionTracker};
+use crate::version_retry::VersionRetry;
+
+/// Looks keys up in whichever version the tracker is at.
+pub(crate) struct Lookups {
+    pub tracker: Arc<VersionTracker>,
+    pub resolver: KeyResolver,
+    pub querier: Querier,
+    pub threads: Threads,
+    pub listener: Listener,
+}
+
+/// What has been retrieved so far for the keys of one call. It outlives a change of version.
+struct Inbox<'a> {
+    /// For each key, at its place, the decoding of its answer once that is here.
+    decodes: Vec<Option<DeferredDecode>>,
+    /// How many of `decodes` are here.
+    answered: usize,
+    listener: &'a Listener,
+}
+
+impl Inbox<'_> {
+    /// Takes what one request has retrieved for these keys.
+    fn deliver(&mut self, keys: &[ResolvedKey], decodes: impl IntoIterator<Item = DeferredDecode>) {
+        for (key, decode) in keys.iter().zip(decodes) {
+            self.decodes[key.place] = Some(decode);
+            self.answered += 1;
+        }
+        self.listener.tell(Event::Asked { done: self.answered, total: self.decodes.len() });
+    }
+}
+
+impl Lookups {
+    /// Looks up keys with a query for each. After a change of version, it asks only for those still unanswered.
+    pub async fn get_many(&self, keys: Vec<GivenKey<'_>>) -> Result<Vec<Lookup>, Error> {
+        let decodes = keys.iter().map(|_| None).collect();
+        let mut inbox = Inbox { decodes, answered: 0, listener: &self.listener };
+        let mut unanswered = keys;
+        let mut retry = VersionRetry::new(&self.tracker);
+        while !unanswered.is_empty() {
+            let answered_before = inbox.answered;
+            if let Err(error) = self.ask(&unanswered, &mut inbox).await {
+                retry.recover_from(error).await?;
+            }
+            if inbox.answered > answered_before {
+                // A long call may see many versions, and has its whole patience for each.
+                retry = VersionRetry::new(&self.tracker);
+                unanswered.retain(|key| inbox.decodes[key.place].is_none());
+            }
+        }
+        self.decode(inbox.decodes.into_iter().flatten().collect()).await
+    }
+
+    /// Looks up keys as one batch. After a change of version, it sends a whole new batch.
+    pub async fn get_batch(&self, keys: Vec<GivenKey<'_>>) -> Result<Vec<Lookup>, Error> {
+        let mut retry = VersionRetry::new(&self.tracker);
+        loop {
+            match self.try_batch(&keys).await {
+                Ok(lookups) => return Ok(lookups),
+                Err(error) => retry.recover_from(error).await?,
+            }
+        }
+    }
+
+    /// Asks the current version for these keys.
+    async fn ask(&self, keys: &[GivenKey<'_>], inbox: &mut Inbox<'_>) -> Result<(), Error> {
+        let (loaded, keys) = self.load_and_resolve(keys).await?;
+        let Reader::Copy(copy) = &loaded.reader else {
+            return self.ask_partitions(&loaded, keys, inbox).await;
+        };
+        let mut rest = &keys[..];
+        while !rest.is_empty() {
+            let decodes = copy.ask(rest).await?;
+            let (asked, later) = rest.split_at(decodes.len());
+            inbox.deliver(asked, decodes);
+            rest = later;
+        }
+        Ok(())
+    }
+
+    /// Asks each partition for its keys, as many to a request as fit.
+    async fn ask_partitions(
+        &self,
+        loaded: &LoadedVersion,
+        mut keys: Vec<ResolvedKey>,
+        inbox: &mut Inbox<'_>,
+    ) -> Result<(), Error> {
+        let reveal_bits = loaded.version().manifest().reveal_bits;
+        let partition_of = |key: &ResolvedKey| key.hash.split(reveal_bits).0;
+        keys.sort_by_key(partition_of);
+        let keys_by_partition: Vec<_> = keys.chunk_by(|a, b| partition_of(a) == partition_of(b)).collect();
+        for keys in keys_by_partition {
+            let client = self.tracker.partition(loaded, partition_of(&keys[0])).await?;
+            for keys in keys.chunks(client.queries_per_request()) {
+                let hashes: Vec<KeyHash> = keys.iter().map(|key| client.partition.salted(key.hash)).collect();
+                let queries = client.take(keys.len()).await?;
+                let retrieved = self.querier.ask(&client, queries, &hashes, None).await?;
+                let decodes = keys.iter().zip(retrieved).map(|(key, retrieved)| client.defer_decode(key, retrieved));
+                inbox.deliver(keys, decodes);
+            }
+        }
+        self.tracker.top_up(loaded);
+        Ok(())
+    }
+
+    /// Sends one batch to the current version, and decodes it.
+    async fn try_batch(&self, keys: &[GivenKey<'_>]) -> Result<Vec<Lookup>, Error> {
+        let version = self.tracker.version();
+        if !batch::is_possible(&version) {
+            return Err(batch::refusal(&version));
+        }
+        let (loaded, keys) = self.load_and_resolve(keys).await?;
+        let client = loaded.sole_partition().ok_or_else(|| batch::refusal(&version))?;
+        let result = batch::ask(&self.querier, client, &keys, &self.listener).await?;
+        let lookups = self.decode(result.decodes).await?;
+        Ok(result.decode_of_key.into_iter().map(|index| lookups[index].clone()).collect())
+    }
+
+    /// The client's version with its hint, and what finds each key in it. Bad keys cost no download and no OPRF call.
+    async fn load_and_resolve(&self, keys: &[GivenKey<'_>]) -> Result<(Arc<LoadedVersion>, Vec<ResolvedKey>), Error> {
+        if let Position { offer, loaded: None } = self.tracker.position() {
+            normalize(&offer.version, keys)?;
+        }
+        let loaded = self.tracker.loaded().await?;
+        let keys = self.resolver.resolve(loaded.version(), keys).await?;
+        Ok((loaded, keys))
+    }
+
+    /// Decodes records. Only here, with all sent, does anything happen whose time or success depends on what was found.
+    async fn decode(&self, decodes: Vec<DeferredDecode>) -> Result<Vec<Lookup>, Error> {
+        let effort = Effort::of(decodes.len(), 1);
+        effort.run(&self.threads, move || decodes.into_iter().map(|decode| decode()).collect()).await?
+    }
+}

@@ -1,0 +1,186 @@
+//! Which version a client is at. It moves on when it is told to, on a schedule, or when its own is gone; never back.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use sotto_schemas::Version;
+
+use crate::daemon::{Daemon, Offer};
+use crate::error::Error;
+use crate::event::{Event, Listener};
+use crate::hints::{Downloads, distinct_hints};
+use crate::loaded_version::{LoadedVersion, Loader, Reader};
+use crate::partition_client::PartitionClient;
+use crate::platform;
+use crate::refresh::{Refresh, RefreshCost};
+use crate::sync::Mutex;
+use crate::timing::jittered;
+
+/// The version that lookups ask for.
+#[derive(Clone)]
+pub(crate) struct Position {
+    pub offer: Offer,
+    /// The offered version with its hint, once that is here.
+    pub loaded: Option<Arc<LoadedVersion>>,
+}
+
+/// Where a refresh would take the client.
+pub(crate) struct Destination {
+    /// The daemon's offer, but with the client's own version if that is later.
+    pub offer: Offer,
+    /// The number of the version that the daemon offered.
+    pub daemons_number: u64,
+}
+
+/// Where a refresh has taken the client.
+pub(crate) struct Arrival {
+    pub loaded: Arc<LoadedVersion>,
+    /// The number of the version that the daemon offered, which is lower than the client's if the daemon is behind.
+    pub daemons_number: u64,
+}
+
+/// When the client's own copy is set up, if the version's scheme has copies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum SetUp {
+    BeforeMoving,
+    AtFirstLookup,
+}
+
+/// Keeps the client's [`Position`], and moves it.
+pub(crate) struct VersionTracker {
+    daemon: Arc<Daemon>,
+    loader: Loader,
+    /// How many queries are kept ready.
+    pool_size: usize,
+    position: Mutex<Position>,
+    /// Locked while the client moves to another version, so that only one task downloads.
+    moving: futures::lock::Mutex<()>,
+}
+
+impl VersionTracker {
+    /// Starts at the daemon's offer, or at the version in the cache if that is later or must serve until a refresh.
+    pub async fn start(daemon: Arc<Daemon>, loader: Loader, pool_size: usize) -> Result<Self, Error> {
+        let mut offer = daemon.offer().await?;
+        loader.admission.check(&offer.version)?;
+        let cached = loader.hints.cache.of_store(&offer.version).await.newest(&loader.admission).await;
+        if let Some(cached) = cached
+            && (loader.admission.refresh == Refresh::Manual || offer.version.is_before(&cached))
+        {
+            offer.version = cached;
+        }
+        let position = Mutex::new(Position { offer, loaded: None });
+        Ok(Self { daemon, loader, pool_size, position, moving: futures::lock::Mutex::new(()) })
+    }
+
+    pub fn daemon(&self) -> &Daemon {
+        &self.daemon
+    }
+
+    /// Whether the client moves, and downloads, only when its user says so.
+    pub fn is_manual(&self) -> bool {
+        self.loader.admission.refresh == Refresh::Manual
+    }
+
+    pub fn position(&self) -> Position {
+        self.position.lock().clone()
+    }
+
+    /// The version that the next lookup will ask for.
+    pub fn version(&self) -> Version {
+        self.position.lock().offer.version.clone()
+    }
+
+    /// The client's version with its hint, which the first call loads.
+    pub async fn loaded(&self) -> Result<Arc<LoadedVersion>, Error> {
+        if let Some(loaded) = self.position().loaded {
+            return Ok(loaded);
+        }
+        let _alone = self.moving.lock().await;
+        let downloads = if self.is_manual() { Downloads::Forbidden } else { Downloads::Allowed };
+        self.move_to(self.position().offer, downloads, SetUp::AtFirstLookup).await
+    }
+
+    /// What serves the keys whose hashes choose the partition of this number.
+    pub async fn partition(&self, loaded: &LoadedVersion, number: u32) -> Result<Arc<PartitionClient>, Error> {
+        self.loader.partition(loaded, number).await
+    }
+
+    /// Has more queries prepared in the background, if the version takes them and few are left.
+    pub fn top_up(&self, loaded: &LoadedVersion) {
+        if let Some(partition) = loaded.sole_partition() {
+            partition.top_up(self.pool_size);
+        }
+    }
+
+    /// Asks the daemon for its newest version.
+    pub async fn destination(&self) -> Result<Destination, Error> {
+        let mut offer = self.daemon.offer().await?;
+        self.loader.admission.check(&offer.version)?;
+        let daemons_number = offer.version.number();
+        let own = self.version();
+        if offer.version.is_before(&own) {
+            offer.version = own;
+        }
+        Ok(Destination { offer, daemons_number })
+    }
+
+    /// What a refresh would download now.
+    pub async fn refresh_cost(&self) -> Result<RefreshCost, Error> {
+        let version = self.destination().await?.offer.version;
+        let setup_bytes = version.sizes(None).setup_bytes;
+        let loaded = self.position().loaded;
+        let cache = self.loader.hints.cache.of_store(&version).await;
+        let bytes = match loaded {
+            Some(loaded) if loaded.version().digest() == version.digest() => match &loaded.reader {
+                Reader::Copy(copy) if !copy.is_ready().await => setup_bytes,
+                _ => 0,
+            },
+            older => {
+                let partition = older.as_ref().and_then(|older| older.sole_partition());
+                let mut lacking = distinct_hints(&version);
+                lacking.retain(|hint| !cache.has(hint));
+                lacking.retain(|hint| partition.is_none_or(|partition| !partition.hints.contains_key(hint)));
+                lacking.iter().map(|hint| hint.bytes).sum::<u64>() + setup_bytes
+            }
+        };
+        Ok(RefreshCost { version: version.number(), bytes })
+    }
+
+    /// Moves to the newest version. Lookups go on meanwhile.
+    pub async fn refresh(&self) -> Result<Arrival, Error> {
+        let _alone = self.moving.lock().await;
+        let Destination { offer, daemons_number } = self.destination().await?;
+        let loaded = self.move_to(offer, Downloads::Allowed, SetUp::BeforeMoving).await?;
+        Ok(Arrival { loaded, daemons_number })
+    }
+
+    /// Loads the offered version, and only then makes it the one that lookups ask for. The caller has locked `moving`.
+    async fn move_to(&self, offer: Offer, downloads: Downloads, set_up: SetUp) -> Result<Arc<LoadedVersion>, Error> {
+        let loaded = match self.position().loaded {
+            Some(loaded) if loaded.version().digest() == offer.version.digest() => loaded,
+            predecessor => self.loader.load(&offer, predecessor, downloads).await?,
+        };
+        if set_up == SetUp::BeforeMoving
+            && let Reader::Copy(copy) = &loaded.reader
+        {
+            copy.make_ready().await?;
+        }
+        *self.position.lock() = Position { offer, loaded: Some(loaded.clone()) };
+        Ok(loaded)
+    }
+}
+
+/// Refreshes on a schedule that no lookup affects, until the client is dropped.
+pub(crate) async fn keep_fresh(tracker: Weak<VersionTracker>, interval: Duration, listener: Listener) {
+    loop {
+        platform::sleep(jittered(interval)).await;
+        let Some(tracker) = tracker.upgrade() else { return };
+        // A client that has made no lookup downloads nothing.
+        if tracker.position().loaded.is_some() {
+            match tracker.refresh().await {
+                Ok(arrival) => tracker.top_up(&arrival.loaded),
+                Err(error) => listener.tell(Event::RefreshFailed(error.to_string())),
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The `Options` of `protocol.ts`, as the client's options. [`Settings`] lists them.
+
+use std::path::PathBuf;
+
+use js_sys::{Array, Object};
+use sotto_client::bindings::{SettingError, Settings};
+use sotto_client::{Error, Options};
+use wasm_bindgen::JsValue;
+
+const TRUST_KEYS: &str = "trustKeys";
+
+/// The options for a client of the daemon at `url`. A member that is `null` or `undefined` counts as not given, and one
+/// of an unknown name is ignored.
+pub fn options(url: String, given: &Object) -> Result<Options, Error> {
+    let members = Array::new();
+    for member in Object::entries(given).iter() {
+        let name = name_of(&member);
+        let value = Array::from(&member).get(1);
+        // Keys that failed to load must not turn the check of signatures off, so here even `null` is refused.
+        if name == TRUST_KEYS && !value.is_undefined() && !Array::is_array(&value) {
+            return Err(wrong_value(TRUST_KEYS));
+        }
+        if !value.is_undefined() && !value.is_null() {
+            members.push(&member);
+        }
+    }
+
+    let Some(settings) = deserialize(&members) else {
+        // Serde doesn't say which member it was reading, so each is tried alone.
+        let culprit = members.iter().find(|member| deserialize(&Array::of1(member)).is_none());
+        return Err(wrong_type(&culprit.as_ref().map(name_of).unwrap_or_default()));
+    };
+    // A site has one storage, so the cache's folder means nothing.
+    settings.into_options(url, Some(PathBuf::new())).map_err(|error| match error {
+        SettingError::Seconds(name) => wrong_value(name),
+        SettingError::RefreshName => wrong_value("refresh"),
+        SettingError::TrustKey => wrong_value(TRUST_KEYS),
+        error => Error::Options(error.to_string()),
+    })
+}
+
+/// The settings in an array of `[name, value]` pairs, if each has its type.
+fn deserialize(members: &Array) -> Option<Settings> {
+    serde_wasm_bindgen::from_value(Object::from_entries(members).ok()?.into()).ok()
+}
+
+/// The name in a `[name, value]` pair.
+fn name_of(member: &JsValue) -> String {
+    Array::from(member).get(0).as_string().unwrap_or_default()
+}
+
+/// The message leaves the value out, since it may be a token.
+fn wrong_type(name: &str) -> Error {
+    Error::Options(format!("the option {name} has the wrong type"))
+}
+
+fn wrong_value(name: &str) -> Error {
+    Error::Options(format!("the option {name} has no such value"))
+}
