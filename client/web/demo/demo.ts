@@ -1,36 +1,50 @@
 /** The demo page. `?server=URL` names the daemon. */
 
-import { Client, type ClientEvent } from "../dist/index.js";
+import { Client, type ClientEvent, type Lookup } from "../dist/index.js";
 
-const element = <T extends HTMLElement>(id: string) => document.getElementById(id) as T;
-const [form, key, go] = [element<HTMLFormElement>("form"), element<HTMLInputElement>("key"), element<HTMLButtonElement>("go")];
+function element<T extends HTMLElement>(id: string): T {
+  return document.getElementById(id) as T;
+}
+
+const form = element<HTMLFormElement>("form");
+const key = element<HTMLInputElement>("key");
+const go = element<HTMLButtonElement>("go");
 const progress = element<HTMLProgressElement>("progress");
 
-/** Everything is shown as text, so no value can be markup. */
+/** Sets an element's content. Everything is shown as text, so no value can be markup. */
 function show(id: string, text: string): void {
   element(id).textContent = text;
 }
 
-const megabytes = (bytes: number) => `${(bytes / 1e6).toFixed(1)} MB`;
+function megabytes(bytes: number): string {
+  return `${(bytes / 1e6).toFixed(1)} MB`;
+}
 
+/** The width of the query's picture, over its height. */
+const ASPECT_RATIO = 12 / 5;
+const OPAQUE = 255;
+
+/** Draws a query as the daemon sees it: each three bytes are the red, green and blue of one dot. */
 function draw(query: Uint8Array): void {
   const canvas = element<HTMLCanvasElement>("query");
   const dots = Math.ceil(query.length / 3);
-  canvas.width = Math.ceil(Math.sqrt((dots * 12) / 5));
+  canvas.width = Math.ceil(Math.sqrt(dots * ASPECT_RATIO));
   canvas.height = Math.ceil(dots / canvas.width);
   const image = new ImageData(canvas.width, canvas.height);
   for (let dot = 0; dot < dots; dot++) {
     image.data.set(query.subarray(3 * dot, 3 * dot + 3), 4 * dot);
-    image.data[4 * dot + 3] = 255;
+    image.data[4 * dot + 3] = OPAQUE;
   }
   canvas.getContext("2d")?.putImageData(image, 0, 0);
 }
 
+/** The bytes of hint that were downloaded, which stay 0 if it was in storage. */
 let downloaded = 0;
 
 function onEvent(event: ClientEvent): void {
   if (event.type === "download") {
-    [progress.value, downloaded] = [event.done / event.total, event.total];
+    progress.value = event.done / event.total;
+    downloaded = event.total;
     show("hint", `Downloading the hint: ${megabytes(event.done)} of ${megabytes(event.total)}`);
   } else if (event.type === "exchange") {
     draw(event.query);
@@ -39,15 +53,23 @@ function onEvent(event: ClientEvent): void {
   }
 }
 
+/** What the page says of a lookup's result. */
+function describe({ found, value }: Lookup): string {
+  if (value) return new TextDecoder().decode(value);
+  return found ? "It has no description." : "There is no such code.";
+}
+
+/** Looks up the code in the form, and shows the result or the error. */
 async function lookUp(client: Client): Promise<void> {
-  const [code, start] = [key.value.trim().toUpperCase(), performance.now()];
+  const code = key.value.trim().toUpperCase();
+  const start = performance.now();
   go.disabled = true;
   try {
-    const { found, value, version } = await client.lookup(code);
+    const lookup = await client.lookup(code);
     show("time", `${(performance.now() - start).toFixed(1)} ms`);
-    show("version", String(version));
-    show("value", value ? new TextDecoder().decode(value) : found ? "It has no description." : "There is no such code.");
-    element("value").classList.toggle("quiet", !value);
+    show("version", String(lookup.version));
+    show("value", describe(lookup));
+    element("value").classList.toggle("quiet", !lookup.value);
   } catch (error) {
     show("value", (error as Error).message);
   }

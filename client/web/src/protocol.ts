@@ -1,5 +1,6 @@
 /** What passes between a page and its worker. */
 
+/** A client's options. One of the wrong type is an error with the code "options", and one of an unknown name is ignored. */
 export interface Options {
   /** The table's name, if the daemon serves several. */
   table?: string;
@@ -23,10 +24,13 @@ export interface Options {
   token?: string;
 }
 
-/** `value` is null both for a miss and for a null. `found` tells them apart. */
+/** What a table holds for a key. */
 export interface Lookup {
+  /** Whether the table has the key. */
   found: boolean;
+  /** The key's value. It is null both for a miss and for a null, and `found` tells them apart. */
   value: Uint8Array | null;
+  /** The number of the version that answered. */
   version: number;
 }
 
@@ -36,30 +40,49 @@ export interface RefreshCost {
   bytes: number;
 }
 
+/** Something that a page may want to show. */
 export type ClientEvent =
+  /** A hint is being downloaded, and `done` of its `total` bytes have arrived. */
   | { type: "download"; done: number; total: number }
   /** All that the daemon saw of one lookup. */
   | { type: "exchange"; query: Uint8Array; answer: Uint8Array }
   /** Storage or a refresh in the background failed, and the client goes on. */
   | { type: "warning"; message: string };
 
+/** The kind of a `SottoError`. The Rust and Python clients have the same codes. */
 export type ErrorCode =
+  /** An option can't be used, the table can't honour the call, or the client is closed. */
   | "options"
+  /** No key of this table can look like one that was given. Nothing was sent. */
   | "invalid-key"
+  /** The daemon can't be reached, or doesn't allow this page's origin. */
   | "unreachable"
+  /** The daemon didn't answer in time. */
   | "timed-out"
+  /** In manual mode: the client has no hint for a version that the daemon holds. */
   | "refresh-needed"
+  /** The daemon offers only an older version than this client has had. */
   | "behind"
+  /** No trusted key has signed the version. */
   | "untrusted"
+  /** The hint, or one answer, is larger than `maxHint`. */
   | "hint-too-large"
+  /** The table's lookups show more bits of a key's hash than `allowRevealBits` allows. */
   | "reveals"
+  /** Too many keys of a batch lie in one region of the table. */
   | "overflow"
+  /** The daemon refused a call. */
   | "refused"
+  /** A hint can't be downloaded. */
   | "download"
+  /** A manifest, hint or answer is not what was written or sent. */
   | "damaged"
+  /** This release of the client can't use the version. */
   | "version"
+  /** The browser failed: no memory, no randomness or no worker. */
   | "system";
 
+/** The calls that a page can make of its worker, with their arguments and results. */
 export interface Methods {
   open(url: string, options: Options): void;
   lookUp(keys: Uint8Array[], batch: boolean): Lookup[];
@@ -69,12 +92,15 @@ export interface Methods {
   prepare(count: number): number;
 }
 
+/** A page's call. */
 export interface Request {
+  /** A number that no other call has, which the reply repeats. */
   id: number;
   method: keyof Methods;
   args: unknown[];
 }
 
+/** A worker's message: the outcome of a call, or an event. */
 export type Reply =
   | { id: number; result: unknown }
   | { id: number; error: { code: ErrorCode; message: string } }

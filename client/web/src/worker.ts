@@ -4,10 +4,14 @@ import init, { Connection } from "../wasm/pkg/sotto.js";
 import { Browser } from "./browser.js";
 import type { ClientEvent, ErrorCode, Options, Reply, Request } from "./protocol.js";
 
+/** Set by the call "open", which a page always makes first. */
 let connection: Connection;
 
-const reply = (message: Reply) => postMessage(message);
+function reply(message: Reply): void {
+  postMessage(message);
+}
 
+/** Makes one call. Rejects with the `code` and `message` of the client's error, or with whatever else was thrown. */
 async function run({ method, args }: Request): Promise<unknown> {
   if (method !== "open") return (connection[method] as (...args: unknown[]) => unknown)(...args);
   const [url, options] = args as [string, Options];
@@ -21,7 +25,8 @@ onmessage = async ({ data }: MessageEvent<Request>) => {
     reply({ id: data.id, result: await run(data) });
   } catch (thrown) {
     const { code, message } = thrown as { code?: unknown; message?: string };
-    const known = typeof code === "string" ? (code as ErrorCode) : "system";
-    reply({ id: data.id, error: { code: known, message: message ?? String(thrown) } });
+    // The browser's own errors have no code, or a number.
+    const errorCode = typeof code === "string" ? (code as ErrorCode) : "system";
+    reply({ id: data.id, error: { code: errorCode, message: message ?? String(thrown) } });
   }
 };
