@@ -1,6 +1,6 @@
 //! The flags that every command that calls a daemon has.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -49,28 +49,37 @@ pub struct Args {
     tls_key: Option<PathBuf>,
 }
 
+/// The bytes of the file that a flag names, if the flag was given.
 pub fn read(path: &Option<PathBuf>) -> anyhow::Result<Option<Vec<u8>>> {
-    path.as_ref().map(|path| std::fs::read(path).with_context(|| format!("can't read {}", path.display()))).transpose()
+    path.as_deref().map(read_file).transpose()
 }
 
-/// The first token in a file.
+fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("can't read {}", path.display()))
+}
+
+/// The first token in the file that a flag names, if the flag was given.
 pub fn read_token(path: &Option<PathBuf>) -> anyhow::Result<Option<String>> {
-    let first = |(path, bytes): (&PathBuf, Vec<u8>)| {
-        let token = sotto_schemas::dial::tokens(&String::from_utf8_lossy(&bytes)).next().map(String::from);
-        token.with_context(|| format!("{} holds no token", path.display()))
-    };
-    path.as_ref().zip(read(path)?).map(first).transpose()
+    let Some(path) = path else { return Ok(None) };
+    let bytes = read_file(path)?;
+    let text = String::from_utf8_lossy(&bytes);
+    let token = sotto_schemas::dial::tokens(&text).next();
+    Ok(Some(token.with_context(|| format!("{} holds no token", path.display()))?.into()))
 }
 
 impl Args {
-    /// A command ends soon, so it does nothing in the background.
+    /// The client's options. A command ends soon, so its client does nothing in the background.
     pub fn options(&self) -> anyhow::Result<Options> {
         let mut options = Client::options(&self.server)
+            .table(self.table.clone().unwrap_or_default())
+            .timeout(self.timeout)
+            .max_hint(self.max_hint)
+            .allow_reveal_bits(self.allow_reveal_bits)
             .refresh(Refresh::WhenGone)
-            .prepared(0)
-            .allow_reveal_bits(self.allow_reveal_bits);
-        options = options.timeout(self.timeout).max_hint(self.max_hint).table(self.table.clone().unwrap_or_default());
-        options = self.trust_key.iter().fold(options, |options, key| options.trust_key(*key));
+            .prepared(0);
+        for key in &self.trust_key {
+            options = options.trust_key(*key);
+        }
         if let Some(url) = &self.hints {
             options = options.hints_url(url);
         }
@@ -83,7 +92,9 @@ impl Args {
         if let Some(authority) = read(&self.tls_ca)? {
             options = options.tls_authority(authority);
         }
-        if let Some((certificate, key)) = read(&self.tls_cert)?.zip(read(&self.tls_key)?) {
+        if let Some(certificate) = read(&self.tls_cert)?
+            && let Some(key) = read(&self.tls_key)?
+        {
             options = options.tls_identity(certificate, key);
         }
         Ok(options)

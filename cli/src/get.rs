@@ -1,14 +1,15 @@
-//! `sotto get`.
+//! `sotto get`: looks keys up, and prints a line for each.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use indicatif::ProgressBar;
+use parking_lot::Mutex;
 use serde::Serialize;
-use sotto_client::{Error, Event, Lookup, Outcome};
+use sotto_client::{Error, Event, Lookup, Outcome, Traffic};
 
 use crate::{connect, keys_file, output};
 
@@ -34,80 +35,133 @@ pub struct Args {
 }
 
 /// A key as the user gave it.
-struct Given {
+struct GivenKey {
     text: Vec<u8>,
-    /// Where, if in a file.
-    place: Option<String>,
+    /// The file and line, unless the key was an argument.
+    origin: Option<String>,
 }
 
-impl Given {
+impl GivenKey {
+    /// How a message names the key.
     fn name(&self) -> String {
-        let place = self.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
-        format!("{:?}{place}", String::from_utf8_lossy(&self.text))
+        let text = String::from_utf8_lossy(&self.text);
+        match &self.origin {
+            Some(origin) => format!("{text:?} ({origin})"),
+            None => format!("{text:?}"),
+        }
+    }
+
+    fn decode_hex(&self) -> anyhow::Result<Vec<u8>> {
+        hex::decode(&self.text).with_context(|| format!("{} is not hex, but --hex was given", self.name()))
     }
 }
 
-/// Returns whether every key was found.
-pub fn run(args: Args) -> anyhow::Result<bool> {
-    let mut given: Vec<Given> =
-        args.keys.iter().map(|key| Given { text: key.as_encoded_bytes().into(), place: None }).collect();
-    if let Some(path) = &args.keys_file {
-        let from_file = |(line, text)| Given { text, place: Some(format!("{} line {line}", path.display())) };
-        given.extend(keys_file::read(path)?.into_iter().map(from_file));
-    }
-    let display = Arc::new(Display::default());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let lookups = runtime.block_on(look_up(&args, &given, display.clone()));
-    display.clear();
+/// What a table holds for its keys.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Values,
+    /// The table is a set, which says only whether a key is in it.
+    KeysOnly,
+}
 
-    let (mut out, mut all_found) = (Vec::new(), true);
-    let (lookups, is_set) = lookups?;
-    for (key, lookup) in given.iter().zip(lookups) {
-        match &lookup.outcome {
-            _ if args.json => serde_json::to_writer(&mut out, &Line::new(key, &lookup, is_set))?,
-            outcome if is_set => out.extend((*outcome != Outcome::Absent).to_string().bytes()),
-            Outcome::Value(value) => out.extend(value),
-            Outcome::Null => output::note(format_args!("{}: the value is null", key.name())),
-            Outcome::Absent => output::note(format_args!("{}: not found", key.name())),
+/// What the daemon's table holds for the given keys.
+struct Results {
+    /// A lookup for each key, in order.
+    lookups: Vec<Lookup>,
+    content: Content,
+}
+
+/// Runs the command, and returns whether every key was found.
+pub fn run(args: Args) -> anyhow::Result<bool> {
+    let keys = given_keys(&args)?;
+    let progress = Arc::new(Progress::default());
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let results = runtime.block_on(look_up(&args, &keys, progress.clone()));
+    progress.clear();
+    let Results { lookups, content } = results?;
+
+    let mut out = Vec::new();
+    for (key, lookup) in keys.iter().zip(&lookups) {
+        if args.json {
+            serde_json::to_writer(&mut out, &JsonLine::new(key, lookup, content))?;
+        } else if content == Content::KeysOnly {
+            out.extend(is_found(lookup).to_string().bytes());
+        } else {
+            match &lookup.outcome {
+                Outcome::Value(value) => out.extend(value),
+                Outcome::Null => output::note(format_args!("{}: the value is null", key.name())),
+                Outcome::Absent => output::note(format_args!("{}: not found", key.name())),
+            }
         }
         out.push(b'\n');
-        all_found &= lookup.outcome != Outcome::Absent;
     }
-    output::result(out).map(|()| all_found)
+    output::result(out)?;
+    Ok(lookups.iter().all(is_found))
 }
 
-/// Also returns whether the table is a set.
-async fn look_up(args: &Args, given: &[Given], display: Arc<Display>) -> anyhow::Result<(Vec<Lookup>, bool)> {
-    let decode =
-        |key: &Given| hex::decode(&key.text).with_context(|| format!("{} is not hex, but --hex was given", key.name()));
-    let decoded = args.hex.then(|| given.iter().map(decode).collect::<Result<Vec<_>, _>>()).transpose()?;
+fn is_found(lookup: &Lookup) -> bool {
+    lookup.outcome != Outcome::Absent
+}
 
-    let client = args.connect.options()?.on_event(move |event| display.show(event)).connect().await?;
-    let is_hex_already = client.version().manifest().key.is_hex_of_bytes();
-    let keys =
-        decoded.filter(|_| !is_hex_already).unwrap_or_else(|| given.iter().map(|key| key.text.clone()).collect());
-    let lookups = if args.batch { client.get_batch(&keys).await } else { client.get_many(&keys).await };
-    if args.batch && lookups.is_ok() {
-        let traffic = client.traffic();
-        let (sent, received) = (output::size(traffic.sent), output::size(traffic.received));
-        output::note(format_args!("{} queries: {sent} up, {received} down", indicatif::HumanCount(traffic.queries)));
+/// The keys among the arguments, and then those in the file.
+fn given_keys(args: &Args) -> anyhow::Result<Vec<GivenKey>> {
+    let mut keys = Vec::new();
+    for argument in &args.keys {
+        keys.push(GivenKey { text: argument.as_encoded_bytes().into(), origin: None });
     }
-    lookups.map(|lookups| (lookups, client.version().manifest().set.is_some())).map_err(|error| match error {
+    if let Some(path) = &args.keys_file {
+        for line in keys_file::read(path)? {
+            keys.push(GivenKey { text: line.key, origin: Some(format!("{} line {}", path.display(), line.number)) });
+        }
+    }
+    Ok(keys)
+}
+
+/// Connects, and looks the keys up.
+async fn look_up(args: &Args, given: &[GivenKey], progress: Arc<Progress>) -> anyhow::Result<Results> {
+    // Bad hex is refused before anything is sent.
+    let mut decoded = None;
+    if args.hex {
+        decoded = Some(given.iter().map(GivenKey::decode_hex).collect::<Result<Vec<_>, _>>()?);
+    }
+
+    let client = args.connect.options()?.on_event(move |event| progress.show(event)).connect().await?;
+    let keys = match decoded {
+        // A table whose keys are written in hex decodes them itself.
+        Some(decoded) if !client.version().manifest().key.is_hex_of_bytes() => decoded,
+        _ => given.iter().map(|key| key.text.clone()).collect(),
+    };
+    let lookups = if args.batch { client.get_batch(&keys).await } else { client.get_many(&keys).await };
+    let lookups = lookups.map_err(|error| match error {
         Error::InvalidKey { index, reason } => {
             anyhow!("{} can't be a key of this table: {reason}", given[index].name())
         }
         error => error.into(),
-    })
+    })?;
+    if args.batch {
+        note_traffic(client.traffic());
+    }
+    let content = if client.version().manifest().set.is_some() { Content::KeysOnly } else { Content::Values };
+    Ok(Results { lookups, content })
+}
+
+/// Tells the user what a batch has cost.
+fn note_traffic(traffic: Traffic) {
+    let queries = indicatif::HumanCount(traffic.queries);
+    let sent = output::size(traffic.sent);
+    let received = output::size(traffic.received);
+    output::note(format_args!("{queries} queries: {sent} up, {received} down"));
 }
 
 /// A line of `--json`. What isn't UTF-8 comes in Base64, under another name.
-#[derive(Serialize)]
-struct Line<'a> {
+#[derive(Default, Serialize)]
+struct JsonLine<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     key_base64: Option<String>,
     found: bool,
+    /// `Some(None)` is written as `null`.
     #[serde(skip_serializing_if = "Option::is_none")]
     value: Option<Option<&'a str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,56 +169,91 @@ struct Line<'a> {
     version: u64,
 }
 
-impl<'a> Line<'a> {
-    fn new(key: &'a Given, lookup: &'a Lookup, is_set: bool) -> Self {
-        let text_or_base64 = |bytes: &'a [u8]| match str::from_utf8(bytes) {
-            Ok(text) => (Some(text), None),
-            Err(_) => (None, Some(BASE64_STANDARD.encode(bytes))),
-        };
-        let (key, key_base64) = text_or_base64(&key.text);
-        let (value, value_base64) = match &lookup.outcome {
-            Outcome::Value(value) => {
-                let (text, base64) = text_or_base64(value);
-                (text.map(Some), base64)
-            }
-            Outcome::Null if !is_set => (Some(None), None),
-            _ => (None, None),
-        };
-        Self { key, key_base64, found: lookup.outcome != Outcome::Absent, value, value_base64, version: lookup.version }
+impl<'a> JsonLine<'a> {
+    fn new(key: &'a GivenKey, lookup: &'a Lookup, content: Content) -> Self {
+        let mut line = Self { found: is_found(lookup), version: lookup.version, ..Self::default() };
+        match str::from_utf8(&key.text) {
+            Ok(text) => line.key = Some(text),
+            Err(_) => line.key_base64 = Some(BASE64_STANDARD.encode(&key.text)),
+        }
+        match &lookup.outcome {
+            Outcome::Value(value) => match str::from_utf8(value) {
+                Ok(text) => line.value = Some(Some(text)),
+                Err(_) => line.value_base64 = Some(BASE64_STANDARD.encode(value)),
+            },
+            Outcome::Null if content == Content::Values => line.value = Some(None),
+            Outcome::Null | Outcome::Absent => {}
+        }
+        line
     }
 }
 
-/// The bar of the download or the batch that is under way.
-#[derive(Default)]
-struct Display(Mutex<Option<ProgressBar>>);
+/// Work that has a progress bar. Its name is the bar's label.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+enum Activity {
+    /// Downloading the hint.
+    Hint,
+    /// Setting up the client's copy.
+    SetUp,
+    /// Asking for the keys.
+    Keys,
+}
 
-impl Display {
-    fn show(&self, event: Event) {
-        let (label, counter, done, total) = match event {
-            Event::Download { done, total } => ("hint", "{decimal_bytes}/{decimal_total_bytes}", done, total),
-            Event::SetUp { done, total } => ("set-up", "{decimal_bytes}/{decimal_total_bytes}", done, total),
-            Event::Asked { done, total } => ("keys", "{pos}/{len}", done as u64, total as u64),
-            Event::CacheTrouble(trouble) => return output::note(format_args!("warning: {trouble}")),
-            _ => return,
-        };
-        if done < total {
-            let mut bar = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            bar.take_if(|bar| bar.message() != label).into_iter().for_each(|bar| bar.finish_and_clear());
-            return bar.get_or_insert_with(|| output::bar(label, total, counter)).set_position(done);
-        }
-        self.clear();
-        if label == "hint" {
-            output::note(format_args!("downloaded {} of hint", output::size(total)));
-        } else if label == "set-up" {
-            output::note(format_args!(
-                "set up this client's copy of the table, with {} of traffic",
-                output::size(total)
-            ));
+impl Activity {
+    /// The template of the figures beside the bar.
+    fn counter(self) -> &'static str {
+        match self {
+            Self::Hint | Self::SetUp => "{decimal_bytes}/{decimal_total_bytes}",
+            Self::Keys => "{pos}/{len}",
         }
     }
 
+    /// Tells the user what the activity has cost, if it is counted in bytes.
+    fn note_end(self, total: u64) {
+        let size = output::size(total);
+        match self {
+            Self::Hint => output::note(format_args!("downloaded {size} of hint")),
+            Self::SetUp => output::note(format_args!("set up this client's copy of the table, with {size} of traffic")),
+            Self::Keys => {}
+        }
+    }
+}
+
+/// Shows the client's events on standard error.
+#[derive(Default)]
+struct Progress {
+    /// The bar of the activity that is under way.
+    bar: Mutex<Option<ProgressBar>>,
+}
+
+impl Progress {
+    fn show(&self, event: Event) {
+        match event {
+            Event::Download { done, total } => self.advance(Activity::Hint, done, total),
+            Event::SetUp { done, total } => self.advance(Activity::SetUp, done, total),
+            Event::Asked { done, total } => self.advance(Activity::Keys, done as u64, total as u64),
+            Event::CacheTrouble(trouble) => output::note(format_args!("warning: {trouble}")),
+            _ => {}
+        }
+    }
+
+    fn advance(&self, activity: Activity, done: u64, total: u64) {
+        if done >= total {
+            self.clear();
+            activity.note_end(total);
+            return;
+        }
+        let label: &'static str = activity.into();
+        let mut bar = self.bar.lock();
+        if let Some(other_bar) = bar.take_if(|bar| bar.message() != label) {
+            other_bar.finish_and_clear();
+        }
+        bar.get_or_insert_with(|| output::bar(label, total, activity.counter())).set_position(done);
+    }
+
     fn clear(&self) {
-        if let Some(bar) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
+        if let Some(bar) = self.bar.lock().take() {
             bar.finish_and_clear();
         }
     }

@@ -6,36 +6,60 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use encoding_rs::{Encoding, UTF_8};
 
-/// Each key with the number of its line. `-` is standard input.
-pub fn read(path: &Path) -> anyhow::Result<Vec<(usize, Vec<u8>)>> {
-    let mut bytes = Vec::new();
-    let read = match path.to_str() {
-        Some("-") => std::io::stdin().read_to_end(&mut bytes),
-        _ => std::fs::File::open(path).and_then(|mut file| file.read_to_end(&mut bytes)),
-    };
-    read.map_err(anyhow::Error::from)
-        .and_then(|_| lines(&bytes))
-        .with_context(|| format!("can't read {}", path.display()))
+/// A line that holds a key.
+#[derive(Debug)]
+pub struct Line {
+    /// The line's number in its file, from 1.
+    pub number: usize,
+    pub key: Vec<u8>,
 }
 
-fn lines(bytes: &[u8]) -> anyhow::Result<Vec<(usize, Vec<u8>)>> {
-    let text = match Encoding::for_bom(bytes) {
-        Some((encoding, mark)) if encoding == UTF_8 => bytes[mark..].to_vec(),
-        Some((encoding, mark)) => {
-            let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark..]);
-            text.with_context(|| format!("it starts as {} but isn't", encoding.name()))?.as_bytes().to_vec()
+/// The lines of a file that aren't blank. `-` is standard input.
+pub fn read(path: &Path) -> anyhow::Result<Vec<Line>> {
+    let context = || format!("can't read {}", path.display());
+    let bytes = read_bytes(path).with_context(context)?;
+    lines(&bytes).with_context(context)
+}
+
+fn read_bytes(path: &Path) -> std::io::Result<Vec<u8>> {
+    if path.to_str() != Some("-") {
+        return std::fs::read(path);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Splits a file's bytes into its lines, and leaves out the blank ones.
+fn lines(bytes: &[u8]) -> anyhow::Result<Vec<Line>> {
+    let text = decode(bytes)?;
+    // Old Mac files end their lines with a bare carriage return.
+    let line_end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
+    let mut lines = Vec::new();
+    for (number, line) in (1..).zip(text.split(|byte| *byte == line_end)) {
+        let key = line.strip_suffix(b"\r").unwrap_or(line);
+        if !key.trim_ascii().is_empty() {
+            lines.push(Line { number, key: key.to_vec() });
+        }
+    }
+    Ok(lines)
+}
+
+/// A file's text without its byte-order mark. UTF-16 becomes UTF-8, and any other bytes stay as they are.
+fn decode(bytes: &[u8]) -> anyhow::Result<Vec<u8>> {
+    match Encoding::for_bom(bytes) {
+        Some((encoding, mark_length)) if encoding == UTF_8 => Ok(bytes[mark_length..].to_vec()),
+        Some((encoding, mark_length)) => {
+            let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
+            Ok(text.with_context(|| format!("it starts as {} but isn't", encoding.name()))?.as_bytes().to_vec())
         }
         None if bytes.contains(&0) => {
             bail!(
                 "it holds zero bytes, so it is binary or UTF-16 without a byte-order mark\n  help: save it as UTF-8, or write the keys in hex and pass --hex"
             )
         }
-        None => bytes.to_vec(),
-    };
-    // Old Mac files end their lines with a bare carriage return.
-    let end = if text.contains(&b'\n') { b'\n' } else { b'\r' };
-    let lines = text.split(|byte| *byte == end).map(|line| line.strip_suffix(b"\r").unwrap_or(line));
-    Ok((1..).zip(lines).filter(|(_, line)| !line.trim_ascii().is_empty()).map(|(n, line)| (n, line.to_vec())).collect())
+        None => Ok(bytes.to_vec()),
+    }
 }
 
 #[cfg(test)]
@@ -43,7 +67,7 @@ mod tests {
     use super::*;
 
     fn keys(bytes: &[u8]) -> Vec<Vec<u8>> {
-        lines(bytes).unwrap().into_iter().map(|(_, key)| key).collect()
+        lines(bytes).unwrap().into_iter().map(|line| line.key).collect()
     }
 
     #[test]
