@@ -1,3 +1,5 @@
+"""What the tests of the Python and browser clients share."""
+
 import json
 import shutil
 

@@ -1,3 +1,5 @@
+"""The npm package and the demo page, in Chromium against a real daemon."""
+
 import gzip
 import signal
 import subprocess
@@ -11,6 +13,7 @@ from support.command import eventually
 from support.servers import ROOT, missing, tool
 
 WEB = ROOT / "client/web"
+MAX_GZIPPED_WASM_BYTES = 500_000
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +33,7 @@ def origin(browser, tmp_path_factory):
     with tarfile.open(next(folder.glob("*.tgz"))) as package:
         package.extractall(folder, filter="data")
     assert (folder / "package/dist/index.d.ts").exists()
-    assert len(gzip.compress((folder / "package/wasm/pkg/sotto_bg.wasm").read_bytes())) <= 500_000
+    assert len(gzip.compress((folder / "package/wasm/pkg/sotto_bg.wasm").read_bytes())) <= MAX_GZIPPED_WASM_BYTES
     with site(folder) as origin:
         yield origin
 
@@ -42,7 +45,7 @@ def page(browser):
 
 
 def connect(page, origin, server, **options):
-    """Loads the page anew, and gives it `client`, `events` and `hex`."""
+    """Loads the page anew, and gives it `client`, `events` and `hex`. Returns the error's code, if any."""
     page.goto(origin)
     script = """async ([server, options]) => {
         const { Client } = await import("/package/dist/index.js");
@@ -54,6 +57,7 @@ def connect(page, origin, server, **options):
 
 
 def downloaded(page):
+    """The bytes of hint that the page's client has downloaded since this was last asked."""
     return page.evaluate("events.splice(0).findLast((event) => event.type === 'download')?.total ?? 0")
 
 
@@ -75,6 +79,45 @@ def test_the_shared_vectors(sotto, vectors, page, origin):
         assert len(set(queries)) == len(queries) > 10
 
 
+def test_an_option_of_the_wrong_type_is_refused_by_name(sotto, vectors, page, origin):
+    script = """async ([server, options]) => {
+        const { Client } = await import("/package/dist/index.js");
+        return Client.connect(server, options).then(() => null, (error) => [error.code, error.message]);
+    }"""
+    wrong_options = [
+        ("table", 7),
+        ("hintsUrl", 7),
+        ("cache", "false"),
+        ("timeout", "30"),
+        ("timeout", 0),
+        ("refresh", False),
+        ("refresh", "never"),
+        ("prepared", "8"),
+        ("maxHint", "1GiB"),
+        ("allowRevealBits", True),
+        ("trustKeys", vectors["signer"]),
+        ("trustKeys", None),
+        ("trustKeys", [7]),
+        ("token", ["secret"]),
+    ]
+    with sotto.serve("store", "--allow-origin", origin) as server:
+        page.goto(origin)
+        for name, value in wrong_options:
+            code, message = page.evaluate(script, [server, {"prepared": 1, name: value}])
+            assert code == "options"
+            assert f"the option {name} " in message
+            assert "secret" not in message
+
+
+def test_null_and_unknown_options_are_ignored_and_any_number_is_a_count(sotto, vectors, page, origin):
+    names = ["table", "hintsUrl", "cache", "timeout", "refresh", "prepared", "maxHint", "allowRevealBits", "token"]
+    with sotto.serve("store", "--allow-origin", origin) as server:
+        assert connect(page, origin, server, **dict.fromkeys(names)) is None
+        assert connect(page, origin, server, max_hint=1, threads="many", tlsCa=7, colour="red") is None
+        assert connect(page, origin, server, maxHint=float("inf"), prepared=2.5) is None
+        assert connect(page, origin, server, maxHint=1.5) == "hint-too-large"
+
+
 def test_the_hint_is_stored_and_updated_by_layers(sotto, page, origin):
     base = sotto.build(sotto.write(k=range(20_000), v=["old"] * 20_000))
     with (
@@ -82,15 +125,18 @@ def test_the_hint_is_stored_and_updated_by_layers(sotto, page, origin):
         sotto.serve("store", "--allow-origin", "*", "--hints-url", cdn, "--keep", 1) as server,
     ):
         connect(page, origin, server)
-        assert page.evaluate("client.get(7).then(hex)") == b"old".hex() and downloaded(page) == base["hint_bytes"]
+        assert page.evaluate("client.get(7).then(hex)") == b"old".hex()
+        assert downloaded(page) == base["hint_bytes"]
         connect(page, origin, server, refresh="manual")
-        assert page.evaluate("client.contains(7)") and downloaded(page) == 0
+        assert page.evaluate("client.contains(7)")
+        assert downloaded(page) == 0
 
         layer = sotto.build(sotto.write(k=[7], v=["new"]), "--changes")
         eventually(lambda: page.evaluate("client.refreshCost()") == {"version": 2, "bytes": layer["new_hint_bytes"]})
         assert page.evaluate("client.get(7).catch((error) => error.code)") == "refresh-needed"
         connect(page, origin, server)
-        assert page.evaluate("client.get(7).then(hex)") == b"new".hex() and downloaded(page) == layer["new_hint_bytes"]
+        assert page.evaluate("client.get(7).then(hex)") == b"new".hex()
+        assert downloaded(page) == layer["new_hint_bytes"]
 
 
 @pytest.mark.parametrize("flags", ["--scheme whispir", "--scheme double --set", "--reveal-bits 2", "--scheme pai"])
@@ -104,9 +150,11 @@ def test_the_other_schemes_with_blinded_keys(sotto, page, origin, flags):
             "client.lookupMany([7, 500])"
             ".then((all) => all.map((one) => [one.found, hex(one.value)]), (error) => error.code)"
         )
-        assert found == (
-            "options" if "pai" in flags else [[True, None if "set" in flags else b"text".hex()], [False, None]]
-        )
+        if "pai" in flags:
+            assert found == "options"
+        else:
+            value = None if "set" in flags else b"text".hex()
+            assert found == [[True, value], [False, None]]
 
 
 def test_a_page_of_another_origin_is_kept_out(sotto, vectors, page, origin):
@@ -130,7 +178,8 @@ def test_the_demo_page_looks_codes_up(sotto, page):
                 page.click("#go")
                 expect(page.locator("#value")).to_have_text(value)
                 pictures.add(page.evaluate("document.getElementById('query').toDataURL()"))
-            assert len(pictures) == 2 and page.evaluate("document.getElementById('progress').value") == 1
+            assert len(pictures) == 2
+            assert page.evaluate("document.getElementById('progress').value") == 1
             page.fill("#key", "E11.9")
             page.screenshot(path=ROOT / ".work/demo.png")
         finally:

@@ -1,12 +1,14 @@
+"""The Python client, against a real daemon."""
+
 import asyncio
 import contextlib
 import datetime
 import json
+import os
 import pickle
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -16,6 +18,7 @@ from support.command import eventually
 
 @pytest.fixture
 def api(packages, sotto, monkeypatch):
+    """The package `sotto_client`, with the user's cache folder inside the test's."""
     import sotto_client
 
     monkeypatch.setenv("XDG_CACHE_HOME", sotto.env["XDG_CACHE_HOME"])
@@ -24,6 +27,7 @@ def api(packages, sotto, monkeypatch):
 
 @pytest.fixture
 def server(sotto):
+    """A daemon that holds only its newest version, of a table with a text, a null, an empty and a binary value."""
     sotto.build(sotto.write(k=["a", "null", "empty", "é"], v=[b"text", None, b"", b"\xff"]))
     with sotto.serve("store", "--keep", 1) as server:
         yield server
@@ -31,6 +35,7 @@ def server(sotto):
 
 @contextlib.contextmanager
 def stopped(server):
+    """Freezes the daemon, so that calls to it wait."""
     server.process.send_signal(signal.SIGSTOP)
     try:
         yield
@@ -41,8 +46,8 @@ def stopped(server):
 def test_the_shared_vectors(api, sotto, vectors):
     with sotto.serve() as server, api.Client(server, trust_keys=[vectors["signer"]]) as client:
         for case in vectors["lookups"]:
-            value = case["value"] and bytes.fromhex(case["value"])
-            assert client.lookup(case["key"]) == (case["found"], b"" if value == "" else value, vectors["version"])
+            value = None if case["value"] is None else bytes.fromhex(case["value"])
+            assert client.lookup(case["key"]) == (case["found"], value, vectors["version"])
         for key in vectors["invalid_keys"]:
             with pytest.raises(api.InvalidKeyError):
                 client.get(key)
@@ -51,15 +56,15 @@ def test_the_shared_vectors(api, sotto, vectors):
 
 def test_values_nulls_and_misses(api, server):
     with api.Client(f"{server}/") as client:
-        keys, values = ["a", b"null", "none", "empty", "é"], [b"text", None, None, b"", b"\xff"]
-        assert (
-            client.get_many(iter(keys))
-            == client.get_many(keys, batch=True)
-            == [client.get(key) for key in keys]
-            == values
-        )
-        assert [key in client for key in keys] == [True, True, False, True, True] and client.get_many([]) == []
-        assert client.lookup("null") == api.Lookup(True, None, 1) and client.prepare(20) >= 20
+        keys = ["a", b"null", "none", "empty", "é"]
+        values = [b"text", None, None, b"", b"\xff"]
+        assert client.get_many(iter(keys)) == values
+        assert client.get_many(keys, batch=True) == values
+        assert [client.get(key) for key in keys] == values
+        assert [key in client for key in keys] == [True, True, False, True, True]
+        assert client.get_many([]) == []
+        assert client.lookup("null") == api.Lookup(True, None, 1)
+        assert client.prepare(20) >= 20
         assert pickle.loads(pickle.dumps(client)).get("a") == b"text"
         for call in [lambda: client.get(1.5), lambda: client.get_many("a"), lambda: api.Client(server, cach=False)]:
             with pytest.raises(TypeError):
@@ -70,6 +75,60 @@ def test_values_nulls_and_misses(api, server):
         api.Client(server, trust_keys=["00" * 32])
     with pytest.raises(api.RefusedError):
         api.Client(server, table="other")
+
+
+def test_every_option_in_the_type_hints_is_taken(api, sotto):
+    """An `AsyncClient` checks its options, and sends nothing until its first call."""
+    (sotto.folder / "key.pub").write_text("00" * 32)
+    (sotto.folder / "any.pem").write_text("")
+    options = {
+        "table": "name",
+        "hints_url": None,
+        "cache": sotto.folder / os.fsdecode(b"not UTF-8: \xff"),
+        "timeout": Decimal("1.5"),
+        "refresh": 5,
+        "prepared": 0,
+        "threads": None,
+        "max_hint": 2**64 - 1,
+        "allow_reveal_bits": 255,
+        "trust_keys": ("11" * 32, sotto.folder / "key.pub"),
+        "token": "secret",
+        "tls_ca": str(sotto.folder / "any.pem"),
+        "tls_cert": sotto.folder / "any.pem",
+        "tls_key": sotto.folder / "any.pem",
+    }
+    assert options.keys() == api._session.Options.__annotations__.keys()
+    api.AsyncClient("127.0.0.1:1", **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "error"),
+    [
+        ("table", None, TypeError),
+        ("cache", None, TypeError),
+        ("cache", 1, TypeError),
+        ("timeout", "30", TypeError),
+        ("timeout", None, TypeError),
+        ("timeout", float("inf"), ValueError),
+        ("refresh", "never", ValueError),
+        ("refresh", False, ValueError),
+        ("prepared", 1.5, TypeError),
+        ("allow_reveal_bits", 256, TypeError),
+        ("trust_keys", "00" * 32, TypeError),
+        ("trust_keys", None, TypeError),
+        ("token", b"secret", TypeError),
+        ("tls_cert", "alone.pem", ValueError),
+        ("maxHint", 1, TypeError),
+    ],
+)
+def test_a_bad_option_is_refused_by_name(api, name, value, error):
+    with pytest.raises(error, match=name):
+        api.AsyncClient("127.0.0.1:1", **{name: value})
+
+
+def test_a_missing_certificate_is_a_missing_file(api, sotto):
+    with pytest.raises(FileNotFoundError, match="can't read"):
+        api.AsyncClient("127.0.0.1:1", tls_ca=sotto.folder / "missing.pem")
 
 
 def test_typed_keys(api, sotto):
@@ -83,12 +142,14 @@ def test_manual_mode(api, sotto, server):
     client = api.Client(server, refresh="manual")
     with pytest.raises(api.RefreshNeededError):
         client.get("a")
-    assert client.refresh() == 1 and client.get("a") == b"text"
+    assert client.refresh() == 1
+    assert client.get("a") == b"text"
     built = sotto.build(sotto.write(k=["a"], v=[b"new"]), "--changes")
     eventually(lambda: client.refresh_cost() == (2, built["new_hint_bytes"]))
     with pytest.raises(api.RefreshNeededError):
         client.get("a")
-    assert client.refresh() == client.version == 2 and client.get("a") == b"new"
+    assert client.refresh() == client.version == 2
+    assert client.get("a") == b"new"
 
 
 def test_asyncio(api, server):
@@ -97,7 +158,8 @@ def test_asyncio(api, server):
             assert await asyncio.gather(*map(client.get, ["a", "none"] * 20)) == [b"text", None] * 20
             with stopped(server), pytest.raises(TimeoutError):
                 await asyncio.wait_for(client.get("a"), 0.1)
-            assert await client.contains("null") and await client.get_many(["empty"]) == [b""]
+            assert await client.contains("null")
+            assert await client.get_many(["empty"]) == [b""]
 
     asyncio.run(main())
 
@@ -106,21 +168,44 @@ def test_a_waiting_lookup_holds_no_gil_and_ends_at_its_timeout(api, server):
     client = api.Client(server, timeout=1)
     client.get("a")
     with ThreadPoolExecutor() as threads, stopped(server):
-        waiting, spins = threads.submit(client.get, "a"), 0
+        waiting = threads.submit(client.get, "a")
+        spins = 0
         while not waiting.done():
             spins += 1
-    assert spins > 1_000 and waiting.exception().code == "timed-out"
+    assert spins > 1_000
+    assert waiting.exception().code == "timed-out"
 
 
 def test_ctrl_c_ends_a_lookup(packaged, server):
-    script = f"import sotto_client; c = sotto_client.Client({server!r}, timeout=900); input('\\n'); c.get('a')"
+    # The script's second thread prints a line once it sees that the lookup is waiting for its answer.
+    script = f"""
+import sys, threading, time, traceback, sotto_client
+
+def is_main_thread_waiting():
+    stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])
+    return stack[-1].name == "wait" and any(frame.name == "get" for frame in stack)
+
+def report_the_wait():
+    while not is_main_thread_waiting():
+        time.sleep(0.01)
+    print("waiting", flush=True)
+
+client = sotto_client.Client({server!r}, timeout=900)
+input("connected\\n")
+threading.Thread(target=report_the_wait, daemon=True).start()
+client.get("a")
+"""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", script], env=packaged.env, **pipes) as process:
-        process.stdout.readline()
+        assert process.stdout.readline() == b"connected\n"
         with stopped(server):
-            threading.Timer(0.5, process.send_signal, [signal.SIGINT]).start()
-            error = process.communicate(b"\n", timeout=60)[1]
-    assert b"KeyboardInterrupt" in error and b"in get" in error
+            process.stdin.write(b"\n")
+            process.stdin.flush()
+            assert process.stdout.readline() == b"waiting\n"
+            process.send_signal(signal.SIGINT)
+            _, error = process.communicate(timeout=60)
+    assert b"KeyboardInterrupt" in error
+    assert b"in get" in error
 
 
 def test_a_child_of_a_fork_has_its_own_queries(packaged, server):
@@ -140,13 +225,14 @@ assert client.prepare(0) == 5 and client.get("a") == b"text"
 
 
 def test_processes_share_a_cache_while_versions_change(sotto, server):
-    for round in range(4):
+    for version in range(2, 6):
         gets = [sotto.start("get", "a", "--server", server, "--json") for _ in range(6)]
-        sotto.build(sotto.write(k=["a"], v=[b"%d" % (round + 2)]), "--changes", "--full")
+        sotto.build(sotto.write(k=["a"], v=[b"%d" % version]), "--changes", "--full")
         for get in gets:
             out, err = get.communicate()
             assert b"error" not in err and b"warning" not in err, err
-            assert (line := json.loads(out))["value"] in ("text", str(line["version"]))
+            line = json.loads(out)
+            assert line["value"] in ("text", str(line["version"]))
     eventually(lambda: sotto.get(server, "a")[0]["version"] == 5)
     assert len(sotto.files("cache")) == 2
 
@@ -159,4 +245,6 @@ def test_the_other_schemes_with_blinded_keys(api, sotto, flags):
         with pytest.raises(api.RevealsError) if "reveal" in flags else contextlib.nullcontext():
             api.Client(server)
         client = api.Client(server, allow_reveal_bits=2)
-        assert 7 in client and 500 not in client and client.get(7) == (None if "set" in flags else b"text")
+        assert 7 in client
+        assert 500 not in client
+        assert client.get(7) == (None if "set" in flags else b"text")

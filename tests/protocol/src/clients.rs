@@ -1,13 +1,13 @@
 //! The client's modes, and servers that misbehave.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::json;
-use sotto_client::{Client, Error, Event, Outcome, Refresh};
+use sotto_client::{Client, Error, Event, Outcome, Refresh, Traffic};
 use sotto_schemas::Version;
 use sotto_schemas::wire::lookup_server::{Lookup, LookupServer};
 use sotto_schemas::wire::*;
@@ -37,11 +37,15 @@ async fn the_pool_fills_and_versions_move_in_the_background() {
 #[tokio::test]
 async fn in_manual_mode_only_refresh_downloads() {
     let lake = Lake::with(&numbered(50, "first"));
-    let (url, downloads) = (lake.serve().await, Arc::new(AtomicUsize::new(0)));
+    let url = lake.serve().await;
+    let downloads = Arc::new(AtomicUsize::new(0));
     let connect = || {
         let downloads = downloads.clone();
-        let count =
-            move |event| _ = downloads.fetch_add(matches!(event, Event::Download { .. }).into(), Ordering::Relaxed);
+        let count = move |event| {
+            if matches!(event, Event::Download { .. }) {
+                downloads.fetch_add(1, Ordering::Relaxed);
+            }
+        };
         Client::options(&url).refresh(Refresh::Manual).cache(lake.path("cache")).on_event(count).connect()
     };
     let client = connect().await.unwrap();
@@ -64,6 +68,19 @@ async fn in_manual_mode_only_refresh_downloads() {
     assert_holds(&client, &numbered(50, "third")).await;
 }
 
+/// What a client has sent and received between two readings of its traffic.
+#[derive(Debug, PartialEq)]
+struct Cost {
+    queries: u64,
+    received: u64,
+}
+
+impl Cost {
+    fn between(before: Traffic, after: Traffic) -> Self {
+        Self { queries: after.queries - before.queries, received: after.received - before.received }
+    }
+}
+
 #[tokio::test]
 async fn a_batch_sends_the_same_for_any_keys_and_reads_layers() {
     let mut rows: Rows = (0..60_000u32).map(|n| (n.to_le_bytes().into(), Some(vec![n as u8; 8]))).collect();
@@ -74,7 +91,9 @@ async fn a_batch_sends_the_same_for_any_keys_and_reads_layers() {
         build(&options).summary.layers
     };
     update(&rows);
-    rows[..4_000].iter_mut().for_each(|(_, value)| *value = Some(vec![1; 8]));
+    for (_, value) in &mut rows[..4_000] {
+        *value = Some(vec![1; 8]);
+    }
     rows[7].1 = Some(vec![2; 9_000]);
     assert_eq!(update(&rows), 2);
     let client = Client::connect(lake.serve().await).await.unwrap();
@@ -82,36 +101,37 @@ async fn a_batch_sends_the_same_for_any_keys_and_reads_layers() {
     assert!(schedule.chunks.len() > 8 && schedule.rounds < 70 && !schedule.layers.is_empty(), "{schedule:?}");
 
     let spread: Rows = rows.iter().step_by(302).chain([&rows[7]]).cloned().collect();
-    let mut sent = Vec::new();
+    let mut costs = Vec::new();
     for asked in [spread, vec![rows[9_000].clone(); 200]] {
-        let (keys, before): (Vec<_>, _) = (asked.iter().map(|(key, _)| key).collect(), client.traffic());
+        let keys: Vec<_> = asked.iter().map(|(key, _)| key).collect();
+        let before = client.traffic();
         let found = client.get_batch(&keys).await.unwrap();
-        assert!(
-            found.len() == 200 && found.iter().zip(&asked).all(|(lookup, (_, value))| lookup.outcome == outcome(value))
-        );
-        sent.push((client.traffic().queries - before.queries, client.traffic().received - before.received));
+        assert_eq!(found.len(), 200);
+        assert!(found.iter().zip(&asked).all(|(lookup, (_, value))| lookup.outcome == outcome(value)));
+        costs.push(Cost::between(before, client.traffic()));
     }
-    // Keys chosen to lie in one chunk overflow it, and everything is sent even so.
-    let version = client.version();
-    let crowded =
-        rows.iter().map(|(key, _)| key).filter(|key| schedule.chunk_of(&version.hash_seed().hash_key(key)) == 0);
+
+    // Keys chosen to lie in one region overflow it, and everything is sent even so.
+    let hash_seed = client.version().hash_seed();
+    let is_in_first_region = |key: &&Vec<u8>| schedule.chunk_of(&hash_seed.hash_key(key)) == 0;
+    let crowded: Vec<_> = rows.iter().map(|(key, _)| key).filter(is_in_first_region).take(200).collect();
     let before = client.traffic();
-    assert!(matches!(client.get_batch(&crowded.take(200).collect::<Vec<_>>()).await, Err(Error::Overflow)));
-    sent.push((client.traffic().queries - before.queries, client.traffic().received - before.received));
-    assert!(
-        sent.iter().all(|one| *one == sent[0]) && sent[0].0 as usize == schedule.rounds * schedule.chunks.len() + 200
-    );
+    assert!(matches!(client.get_batch(&crowded).await, Err(Error::Overflow)));
+    costs.push(Cost::between(before, client.traffic()));
+
+    assert!(costs.iter().all(|cost| *cost == costs[0]), "{costs:?}");
+    assert_eq!(costs[0].queries as usize, schedule.rounds * schedule.chunks.len() + 200);
     assert_eq!(client.get_batch(&["none"]).await.unwrap()[0].outcome, Outcome::Absent);
 }
 
-/// Passes connections to the daemons in turn.
+/// The URL of a load balancer that passes connections to the daemons in turn.
 async fn balancer(urls: Vec<String>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     tokio::spawn(async move {
         for url in urls.iter().cycle() {
-            let (mut near, mut far) =
-                (listener.accept().await.unwrap().0, TcpStream::connect(&url[7..]).await.unwrap());
+            let (mut near, _) = listener.accept().await.unwrap();
+            let mut far = TcpStream::connect(url.trim_start_matches("http://")).await.unwrap();
             tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
         }
     });
@@ -137,26 +157,36 @@ async fn a_client_never_goes_back_and_finds_a_replica_that_is_up_to_date() {
     assert_holds(&newcomer, &numbered(9, "first")).await;
 }
 
+/// What a hostile server does wrong.
 #[derive(Clone, Copy, PartialEq, Debug)]
 enum Fault {
+    /// It sends the hint over and over.
     EndlessHint,
-    EmptyChunks,
+    /// In place of the hint, it sends empty messages for ever.
+    EmptyMessages,
+    /// It starts the hint's stream, and sends nothing.
     SilentHint,
+    /// Its answer lacks a byte.
     ShortAnswer,
+    /// Its answer is far longer than the version's.
     HugeAnswer,
+    /// Its answer has the right length and digest, and means nothing.
     NoiseAnswer,
+    /// It never answers a query.
     NoAnswer,
 }
 
-struct Hostile {
+/// A server that has one real version, and one fault.
+struct HostileServer {
+    /// What it offers, which may be an edit of the version's manifest.
     manifest: Bytes,
     version: Version,
     hint: Bytes,
-    fault: Arc<Mutex<Fault>>,
+    fault: Fault,
 }
 
 #[tonic::async_trait]
-impl Lookup for Hostile {
+impl Lookup for HostileServer {
     type GetHintStream = BoxStream<'static, Result<GetHintResponse, Status>>;
 
     async fn get_manifest(&self, _: Request<GetManifestRequest>) -> Result<Response<GetManifestResponse>, Status> {
@@ -164,15 +194,19 @@ impl Lookup for Hostile {
     }
 
     async fn get_hint(&self, _: Request<GetHintRequest>) -> Result<Response<Self::GetHintStream>, Status> {
-        let chunks = match *self.fault.lock().unwrap() {
+        let messages = match self.fault {
             Fault::EndlessHint => stream::repeat(self.hint.clone()).boxed(),
-            Fault::EmptyChunks => {
-                stream::repeat(Bytes::new()).then(async |chunk| (tokio::task::yield_now().await, chunk).1).boxed()
+            Fault::EmptyMessages => {
+                let empty_message = async |()| {
+                    tokio::task::yield_now().await;
+                    Bytes::new()
+                };
+                stream::repeat(()).then(empty_message).boxed()
             }
             Fault::SilentHint => stream::pending().boxed(),
             _ => stream::iter([self.hint.clone()]).boxed(),
         };
-        Ok(Response::new(chunks.map(|data| Ok(GetHintResponse { data })).boxed()))
+        Ok(Response::new(messages.map(|data| Ok(GetHintResponse { data })).boxed()))
     }
 
     async fn evaluate(&self, _: Request<EvaluateRequest>) -> Result<Response<QueryResponse>, Status> {
@@ -180,13 +214,13 @@ impl Lookup for Hostile {
     }
 
     async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {
-        let (request, length, fault) =
-            (request.into_inner(), self.version.scheme().answer_bytes(), *self.fault.lock().unwrap());
-        let length = match fault {
-            Fault::ShortAnswer => length - 1,
+        let request = request.into_inner();
+        let right_length = self.version.scheme().answer_bytes();
+        let length = match self.fault {
+            Fault::ShortAnswer => right_length - 1,
             Fault::HugeAnswer => 1 << 20,
             Fault::NoAnswer => std::future::pending().await,
-            _ => length,
+            _ => right_length,
         };
         let answers = vec![Answer::new(&self.version.digest(), &request.queries[0], vec![0x5a; length])];
         Ok(Response::new(QueryResponse { manifest_digest: request.manifest_digest, answers }))
@@ -198,27 +232,28 @@ async fn a_hostile_server_gets_a_quick_refusal() {
     let lake = Lake::with(&numbered(4_000, "value"));
     let version = lake.store().newest().unwrap().unwrap();
     let hint = lake.store().map(sotto_schemas::paths::Kind::Hint, version.shards()[0].hint.unwrap()).unwrap();
-    let fault = Arc::new(Mutex::new(Fault::NoAnswer));
-    let ask = async |manifest: Bytes| {
+    let error_code = async |manifest: Bytes, fault: Fault| {
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let options =
             Client::options(format!("http://{}", incoming.local_addr().unwrap())).timeout(Duration::from_secs(1));
-        let hostile = Hostile { manifest, version: version.clone(), hint: hint.clone(), fault: fault.clone() };
+        let hostile = HostileServer { manifest, version: version.clone(), hint: hint.clone(), fault };
         tokio::spawn(Server::builder().add_service(LookupServer::new(hostile)).serve_with_incoming(incoming));
         async { options.connect().await?.get("key 1").await }.await.unwrap_err().code()
     };
-    for (kind, expected) in [
+    for (fault, expected) in [
         (Fault::EndlessHint, "damaged"),
-        (Fault::EmptyChunks, "download"),
+        (Fault::EmptyMessages, "download"),
         (Fault::SilentHint, "download"),
         (Fault::ShortAnswer, "damaged"),
         (Fault::HugeAnswer, "refused"),
         (Fault::NoiseAnswer, "damaged"),
         (Fault::NoAnswer, "timed-out"),
     ] {
-        *fault.lock().unwrap() = kind;
-        assert_eq!(ask(version.bytes().clone()).await, expected, "{kind:?}");
+        assert_eq!(error_code(version.bytes().clone(), fault).await, expected, "{fault:?}");
     }
+
+    // A manifest that is refused never gets as far as a query.
+    let ask = async |manifest: Bytes| error_code(manifest, Fault::NoAnswer).await;
     let weak = json!({"name": "simple", "matrix_seed": "00".repeat(32), "dimension": 64});
     assert_eq!(ask(edit(&version, "/scheme", weak)).await, "version");
     assert_eq!(

@@ -1,3 +1,7 @@
+//! Tables of every size and content read back exactly, however their tasks were run.
+
+use std::time::Duration;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use sotto_client::{Client, Outcome};
@@ -8,11 +12,17 @@ use sotto_pir::plan::Shape;
 
 use crate::fixture::{Lake, Rows, assert_holds, await_version, build, numbered};
 
+/// Asserts that a new client of a new daemon finds these rows in the lake's store.
+async fn assert_reads_back(lake: &Lake, rows: &Rows) {
+    let client = Client::connect(lake.serve().await).await.unwrap();
+    assert_holds(&client, rows).await;
+}
+
 #[tokio::test]
 async fn tiny_tables_hold_exactly_their_keys() {
     for count in 0..=3 {
         let rows = numbered(count, "v");
-        assert_holds(&Client::connect(Lake::with(&rows).serve().await).await.unwrap(), &rows).await;
+        assert_reads_back(&Lake::with(&rows), &rows).await;
     }
 }
 
@@ -28,7 +38,7 @@ async fn awkward_keys_and_values_come_back_exactly() {
         row(b"a\0\0", Some(b"\0\0\0")),
         row(b"\xff\xc0\t\n", Some(b"\x80\xff")),
     ];
-    assert_holds(&Client::connect(Lake::with(&rows).serve().await).await.unwrap(), &rows).await;
+    assert_reads_back(&Lake::with(&rows), &rows).await;
 }
 
 #[tokio::test]
@@ -38,7 +48,7 @@ async fn one_huge_value_among_short_ones_leaves_the_hint_small() {
     let lake = Lake::new();
     assert!(lake.build(&rows).summary.sizes.hint_bytes <= 8_000_000);
     let sample: Rows = rows.into_iter().step_by(777).collect();
-    assert_holds(&Client::connect(lake.serve().await).await.unwrap(), &sample).await;
+    assert_reads_back(&lake, &sample).await;
 }
 
 #[tokio::test]
@@ -86,16 +96,19 @@ async fn a_store_made_anew_confuses_nobody() {
     std::fs::remove_dir_all(lake.location()).unwrap();
     assert_holds(&old, &numbered(9, "old")).await;
     lake.build(&numbered(9, "new"));
-    while old.refresh().await.unwrap().manifest().store_id == old_id {
-        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-    }
+    let until_the_new_store_is_served = async {
+        while old.refresh().await.unwrap().manifest().store_id == old_id {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), until_the_new_store_is_served).await.unwrap();
     assert_holds(&connect().await.unwrap(), &numbered(9, "new")).await;
 }
 
 /// Runs every task twice, backwards, as a cluster that retries might.
-struct Twice;
+struct RepeatingRunner;
 
-impl Runner for Twice {
+impl Runner for RepeatingRunner {
     fn run(&self, tasks: &Tasks, _: Done<'_>) -> Result<Vec<String>, Error> {
         let first: Vec<_> = tasks.tasks.iter().rev().map(|task| sotto_pipeline::run_task(task)).collect();
         let second: Vec<_> = tasks.tasks.iter().map(|task| sotto_pipeline::run_task(task)).collect();
@@ -114,7 +127,7 @@ fn every_task_can_run_twice() {
         sotto_pipeline::build(&options, runner, &NoImporter, &Silent).unwrap();
         lake.store().newest().unwrap().unwrap().objects().collect::<Vec<_>>()
     };
-    assert_eq!(objects(&Twice), objects(&InProcess::new(Some(1), None)));
+    assert_eq!(objects(&RepeatingRunner), objects(&InProcess::new(Some(1), None)));
 }
 
 /// Writes the hint of another table, as a faulty kernel or memory might.
@@ -161,10 +174,10 @@ proptest! {
         let rows: Rows = map.into_iter().map(|(key, value)| (key, value.map(|(length, byte)| vec![byte; length]))).collect();
         let lake = Lake::new();
         let mut options = lake.options(&rows);
-        (options.goals.shape, options.goals.arity, options.seed) = (shape, arity, Some(Seed(seed)));
+        options.goals.shape = shape;
+        options.goals.arity = arity;
+        options.seed = Some(Seed(seed));
         build(&options);
-        tokio::runtime::Runtime::new().unwrap().block_on(async {
-            assert_holds(&Client::connect(lake.serve().await).await.unwrap(), &rows).await;
-        });
+        tokio::runtime::Runtime::new().unwrap().block_on(assert_reads_back(&lake, &rows));
     }
 }

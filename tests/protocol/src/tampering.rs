@@ -1,34 +1,45 @@
 //! Bad requests to a real daemon, and damage between it and a real client.
 
+use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use prost::Message;
 use sotto_client::{Client, Error, Event};
+use sotto_daemon::{Config, Daemon};
+use sotto_schemas::paths::{self, Kind};
 use sotto_schemas::wire::lookup_client::LookupClient;
 use sotto_schemas::wire::lookup_server::{Lookup, LookupServer};
 use sotto_schemas::wire::*;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Channel, Endpoint, Server};
 use tonic::{Code, Request, Response, Status};
 
 use crate::fixture::{Lake, assert_holds, await_version, numbered};
 
+/// A gRPC stub that sends whatever it is given.
 fn raw_client(url: &str) -> LookupClient<Channel> {
     LookupClient::new(Endpoint::from_shared(url.to_owned()).unwrap().connect_lazy())
 }
 
+/// What a relay does to the daemon's replies, and what it has seen.
 #[derive(Default)]
 struct Tap {
-    /// The bit to flip in the encoded reply to a query, or in a hint.
+    /// The bit to flip in the encoded reply to a query.
     answer_bit: Option<usize>,
+    /// The bit to flip in a hint.
     hint_bit: Option<usize>,
     /// Sends the last reply again.
     replay: bool,
     /// Fails this many queries after passing them on.
     lose: usize,
+    /// Each query with the daemon's own reply.
     seen: Vec<(QueryRequest, QueryResponse)>,
 }
 
@@ -40,7 +51,9 @@ struct Relay {
 }
 
 fn flip(bytes: &mut [u8], bit: Option<usize>) {
-    bit.into_iter().for_each(|bit| bytes[bit / 8] ^= 1 << (bit % 8));
+    if let Some(bit) = bit {
+        bytes[bit / 8] ^= 1 << (bit % 8);
+    }
 }
 
 #[tonic::async_trait]
@@ -55,9 +68,9 @@ impl Lookup for Relay {
     }
 
     async fn get_hint(&self, request: Request<GetHintRequest>) -> Result<Response<Self::GetHintStream>, Status> {
-        let chunks = self.daemon.clone().get_hint(request.into_inner()).await?.into_inner();
-        let mut hint: Vec<u8> = chunks.map_ok(|chunk| chunk.data.to_vec()).try_concat().await?;
-        flip(&mut hint, self.tap.lock().unwrap().hint_bit);
+        let messages = self.daemon.clone().get_hint(request.into_inner()).await?.into_inner();
+        let mut hint: Vec<u8> = messages.map_ok(|message| message.data.to_vec()).try_concat().await?;
+        flip(&mut hint, self.tap.lock().hint_bit);
         Ok(Response::new(stream::iter([Ok(GetHintResponse { data: hint.into() })]).boxed()))
     }
 
@@ -68,8 +81,11 @@ impl Lookup for Relay {
     async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {
         let request = request.into_inner();
         let reply = self.daemon.clone().query(request.clone()).await?.into_inner();
-        let mut tap = self.tap.lock().unwrap();
-        let mut encoded = tap.seen.last().filter(|_| tap.replay).map_or(&reply, |(_, last)| last).encode_to_vec();
+        let mut tap = self.tap.lock();
+        let mut encoded = match tap.seen.last() {
+            Some((_, last_reply)) if tap.replay => last_reply.encode_to_vec(),
+            _ => reply.encode_to_vec(),
+        };
         flip(&mut encoded, tap.answer_bit);
         tap.seen.push((request, reply));
         if tap.lose > 0 {
@@ -80,6 +96,7 @@ impl Lookup for Relay {
     }
 }
 
+/// Starts a daemon with a relay before it, and returns the relay's URL and its tap.
 async fn relay(lake: &Lake) -> (String, Arc<Mutex<Tap>>) {
     let relay = Relay { daemon: raw_client(&lake.serve().await), tap: Arc::default() };
     let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap().with_nodelay(Some(true));
@@ -136,13 +153,13 @@ async fn any_flipped_bit_of_an_answer_is_an_error() {
     let (url, tap) = relay(&Lake::with(&numbered(3, "v"))).await;
     let client = Client::connect(url).await.unwrap();
     client.get("key 1").await.unwrap();
-    let bits = 8 * tap.lock().unwrap().seen[0].1.encoded_len();
+    let bits = 8 * tap.lock().seen[0].1.encoded_len();
     for bit in 0..bits {
-        tap.lock().unwrap().answer_bit = Some(bit);
+        tap.lock().answer_bit = Some(bit);
         let result = client.get(if bit % 3 == 0 { "absent" } else { "key 1" }).await;
         assert!(matches!(result, Err(Error::Damaged(_) | Error::Refused { .. })), "bit {bit}: {result:?}");
     }
-    *tap.lock().unwrap() = Tap { replay: true, ..Tap::default() };
+    *tap.lock() = Tap { replay: true, ..Tap::default() };
     client.get("key 1").await.unwrap();
     assert!(matches!(client.get("key 1").await, Err(Error::Damaged(_))), "an answer to another query passed");
 }
@@ -155,11 +172,11 @@ async fn a_flipped_bit_of_a_hint_is_an_error_and_is_not_cached() {
     let (url, tap) = relay(&lake).await;
     let client = Client::options(url).cache(lake.path("cache")).connect().await.unwrap();
     for bit in (0..bits).step_by(bits / 61).chain([bits - 1]) {
-        tap.lock().unwrap().hint_bit = Some(bit);
+        tap.lock().hint_bit = Some(bit);
         assert!(matches!(client.get("key 1").await, Err(Error::Damaged(_))), "bit {bit}");
     }
     assert!(!lake.path("cache").exists());
-    tap.lock().unwrap().hint_bit = None;
+    tap.lock().hint_bit = None;
     assert_holds(&client, &rows).await;
 }
 
@@ -172,10 +189,9 @@ async fn a_cached_hint_is_used_while_it_is_whole() {
     let downloads_and_warnings = async || {
         let events = Arc::new(Mutex::new(Vec::new()));
         let log = events.clone();
-        let options =
-            Client::options(&url).cache(lake.path("cache")).on_event(move |event| log.lock().unwrap().push(event));
+        let options = Client::options(&url).cache(lake.path("cache")).on_event(move |event| log.lock().push(event));
         assert_holds(&options.connect().await.unwrap(), &rows).await;
-        let events = events.lock().unwrap();
+        let events = events.lock();
         let any = |test: fn(&Event) -> bool| events.iter().any(test);
         (any(|event| matches!(event, Event::Download { .. })), any(|event| matches!(event, Event::CacheTrouble(_))))
     };
@@ -189,50 +205,100 @@ async fn a_cached_hint_is_used_while_it_is_whole() {
     assert_eq!(downloads_and_warnings().await, (false, false));
 }
 
+/// A daemon of a lake's store, whose metrics a test can read.
+struct WatchedDaemon {
+    url: String,
+    metrics: SocketAddr,
+}
+
+impl WatchedDaemon {
+    async fn start(lake: &Lake) -> Self {
+        let mut config = Config::new(vec![(String::new(), lake.location())]);
+        config.listen = "127.0.0.1:0".into();
+        config.metrics = Some("127.0.0.1:0".into());
+        config.poll = Duration::from_millis(10);
+        let daemon = Daemon::bind(config).await.unwrap();
+        let watched = Self { url: format!("http://{}", daemon.address()), metrics: daemon.metrics_address().unwrap() };
+        let (ready, is_ready) = tokio::sync::oneshot::channel();
+        tokio::spawn(daemon.serve(|| ready.send(()).unwrap(), std::future::pending()));
+        is_ready.await.expect("the daemon failed to start");
+        watched
+    }
+
+    /// Whether the daemon reports that it can't use its store's newest version.
+    async fn has_store_trouble(&self) -> bool {
+        let mut connection = TcpStream::connect(self.metrics).await.unwrap();
+        connection.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").await.unwrap();
+        let mut response = String::new();
+        connection.read_to_string(&mut response).await.unwrap();
+        response.lines().any(|line| line.starts_with("sotto_store_trouble{") && line.ends_with(" 1"))
+    }
+}
+
 #[tokio::test]
 async fn a_damaged_version_is_refused_and_the_last_good_one_stays() {
-    let (lake, staging) = (Lake::with(&numbered(20, "good")), Lake::with(&numbered(1, "v")));
-    let url = lake.serve().await;
+    let good_rows = numbered(20, "good");
+    let lake = Lake::with(&good_rows);
+    let daemon = WatchedDaemon::start(&lake).await;
+    let assert_serves_the_good_version = async || {
+        let client = Client::connect(&daemon.url).await.unwrap();
+        assert_eq!(client.version().number(), 1);
+        assert_holds(&client, &good_rows).await;
+    };
+
+    // Version 2 is built elsewhere, so that the daemon never sees it whole.
+    let staging = Lake::with(&numbered(1, "v"));
     staging.build(&numbered(20, "bad"));
     for (kind, object) in staging.store().newest().unwrap().unwrap().objects() {
         let mut bytes = std::fs::read(staging.path("store").join(kind.path(&object.digest))).unwrap();
-        bytes[70] ^= if kind == sotto_schemas::paths::Kind::Table { 0x80 } else { 0 };
+        if kind == Kind::Table {
+            bytes[70] ^= 0x80;
+        }
         std::fs::write(lake.path("store").join(kind.path(&object.digest)), bytes).unwrap();
     }
-    let manifest = Path::new("store").join(sotto_schemas::paths::manifest(2));
+    assert!(!daemon.has_store_trouble().await);
+    let manifest = Path::new("store").join(paths::manifest(2));
     std::fs::rename(staging.path(&manifest), lake.path(&manifest)).unwrap();
-    for _ in 0..20 {
-        assert_holds(&Client::connect(&url).await.unwrap(), &numbered(20, "good")).await;
-        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
-    }
+
+    let until_refused = async {
+        while !daemon.has_store_trouble().await {
+            assert_serves_the_good_version().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), until_refused).await.expect("the daemon never refused version 2");
+    assert_serves_the_good_version().await;
+
     lake.store().rollback(1, None, false).unwrap();
-    await_version(&url, 3).await;
+    await_version(&daemon.url, 3).await;
 }
 
 #[tokio::test]
 async fn the_wire_looks_the_same_for_every_key() {
     let mut rows = numbered(500, "v");
-    (rows[1].1, rows[2].1) = (None, Some(vec![1; 50_000]));
+    rows[1].1 = None;
+    rows[2].1 = Some(vec![1; 50_000]);
     let (url, tap) = relay(&Lake::with(&rows)).await;
     let client = Client::connect(url).await.unwrap();
     let long_key = "k".repeat(10_000);
     for key in ["key 8", "key 8", "key 0", "key 1", "key 2", "absent", "", &long_key] {
         client.get(key).await.unwrap();
     }
-    let seen = &tap.lock().unwrap().seen;
+    let seen = &tap.lock().seen;
     assert_eq!(seen.len(), 8);
     let lengths = |(request, reply): &(QueryRequest, QueryResponse)| (request.encoded_len(), reply.encoded_len());
     assert!(seen.iter().all(|call| lengths(call) == lengths(&seen[0])));
-    let [first, second] = [0, 1].map(|call| seen[call].0.queries[0].chunks(4));
+    let numbers_of_query = |call: usize| seen[call].0.queries[0].chunks(size_of::<u32>());
+    let first = numbers_of_query(0);
+    let second = numbers_of_query(1);
     assert!(first.zip(second).all(|(a, b)| a != b), "two queries for one key share a number");
 }
 
 #[tokio::test]
 async fn a_retry_sends_the_same_bytes() {
     let (url, tap) = relay(&Lake::with(&numbered(5, "v"))).await;
-    tap.lock().unwrap().lose = 2;
+    tap.lock().lose = 2;
     Client::connect(url).await.unwrap().get("key 1").await.unwrap();
-    let seen = &tap.lock().unwrap().seen;
+    let seen = &tap.lock().seen;
     assert_eq!(seen.len(), 3);
     assert!(seen.iter().all(|(request, _)| *request == seen[0].0));
 }
