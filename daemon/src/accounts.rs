@@ -6,15 +6,23 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sotto_schemas::{Digest, Version};
 use tonic::Status;
 
-use crate::gate::Caller;
+use crate::caller::Caller;
 
+/// The folder of accounts, within the daemon's state folder.
 const FOLDER: &str = "accounts";
+/// The number of the format in which a new account is written.
+const FORMAT: u32 = 1;
+/// The length of an account's file. A disk writes a sector whole or not at all.
 const SECTOR: usize = 512;
-const RECENT: usize = 12;
+/// How many requests an account remembers.
+const RECENT_REQUESTS: usize = 12;
+/// The hex digits of a request's digest by which an account remembers it.
+const REQUEST_DIGITS: usize = 16;
 
 /// One client's use of one table, over all its versions.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,85 +32,145 @@ pub struct Usage {
     pub store_id: String,
     /// The first 32 hex digits of the BLAKE3 digest of the client's token, or `anonymous`.
     pub client: String,
-    /// Its lookups.
+    /// The client's lookups.
     pub lookups: u64,
-    /// Those that found a key.
+    /// The client's lookups that found a key.
     pub hits: u64,
-    /// Its OPRF evaluations, each of which could let a dishonest client read a value without a lookup.
+    /// The client's OPRF evaluations, each of which could let a dishonest client read a value without a lookup.
     pub oprf_calls: u64,
 }
 
+/// What one request adds to an account.
+#[derive(Clone, Copy)]
+pub(crate) enum Charge {
+    /// This many evaluations of the OPRF.
+    OprfCalls(u64),
+    /// `count` lookups, of which `hits` found a key.
+    Lookups { count: u64, hits: u64 },
+}
+
+/// What an account's file holds.
 #[derive(Serialize, Deserialize)]
 struct Account {
     format: u32,
     #[serde(flatten)]
     usage: Usage,
-    /// The last requests that were counted, so that a retry of one isn't.
+    /// The last requests that were counted, newest first, so that a retry of one isn't.
     recent: Vec<String>,
 }
 
-fn read(file: &mut File) -> io::Result<Option<Account>> {
-    let mut line = Vec::new();
-    file.read_to_end(&mut line)?;
-    Ok((!line.is_empty()).then(|| serde_json::from_slice(&line)).transpose()?)
+impl Account {
+    /// The account in a file, unless that has just been made and is empty.
+    fn read(file: &mut File) -> io::Result<Option<Self>> {
+        let mut line = Vec::new();
+        file.read_to_end(&mut line)?;
+        if line.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(serde_json::from_slice(&line)?))
+    }
+
+    /// Overwrites a file with the account, and waits until it is on disk.
+    fn write(&self, file: &mut File) -> io::Result<()> {
+        let line = format!("{:width$}\n", serde_json::to_string(self)?, width = SECTOR - 1);
+        file.rewind()?;
+        file.write_all(line.as_bytes())?;
+        file.sync_data()
+    }
+
+    /// Counts a request, unless it is a retry of a recent one.
+    fn add(&mut self, request: String, charge: Charge) {
+        if self.recent.contains(&request) {
+            return;
+        }
+        self.recent.truncate(RECENT_REQUESTS - 1);
+        self.recent.insert(0, request);
+        match charge {
+            Charge::OprfCalls(count) => self.usage.oprf_calls += count,
+            Charge::Lookups { count, hits } => {
+                self.usage.lookups += count;
+                self.usage.hits += hits;
+            }
+        }
+    }
 }
 
-/// Every account in a daemon's state folder.
+/// Every account in a daemon's state folder, in order of store and client. It is an error if there is no such folder.
 pub fn usage(state: &Path) -> io::Result<Vec<Usage>> {
-    let (mut all, folder) = (Vec::new(), state.join(FOLDER));
-    for store in
-        fs::metadata(state).map(|_| folder.exists())?.then(|| fs::read_dir(folder)).transpose()?.into_iter().flatten()
-    {
+    fs::metadata(state)?;
+    let folder = state.join(FOLDER);
+    if !folder.exists() {
+        return Ok(Vec::new());
+    }
+    let mut all = Vec::new();
+    for store in fs::read_dir(folder)? {
         for entry in fs::read_dir(store?.path())? {
             let mut file = File::open(entry?.path())?;
             file.lock_shared()?;
-            all.extend(read(&mut file)?.map(|account| account.usage));
+            if let Some(account) = Account::read(&mut file)? {
+                all.push(account.usage);
+            }
         }
     }
     all.sort_by(|a, b| (&a.store_id, &a.client).cmp(&(&b.store_id, &b.client)));
     Ok(all)
 }
 
-/// Changes a caller's account, if the version is chargeable. A request that can't be counted isn't answered.
-pub(crate) async fn charge(
-    state: &Option<PathBuf>,
-    version: &Version,
-    caller: Caller,
-    queries: &[bytes::Bytes],
-    add: impl FnOnce(&mut Usage) + Send + 'static,
-) -> Result<(), Status> {
-    let Some(state) = state.clone().filter(|_| version.scheme().copying().is_some_and(|pai| pai.is_chargeable()))
-    else {
-        return Ok(());
-    };
-    let (store_id, request) =
-        (version.manifest().store_id.to_string(), Digest::of(&queries.concat()).to_string()[..16].to_owned());
-    let write = move || {
-        let folder = state.join(FOLDER).join(&store_id);
-        fs::create_dir_all(&folder)?;
-        let mut file =
-            File::options().read(true).write(true).create(true).truncate(false).open(folder.join(caller.name()))?;
-        file.lock()?;
-        let found = read(&mut file)?;
-        if found.is_none() {
-            folder.ancestors().take(3).try_for_each(|folder| File::open(folder)?.sync_all())?;
+/// The accounts that a daemon keeps.
+#[derive(Clone)]
+pub(crate) struct Accounts {
+    /// The daemon's state folder. Without one, it serves no chargeable table.
+    state: Option<PathBuf>,
+}
+
+impl Accounts {
+    pub fn new(state: Option<PathBuf>) -> Self {
+        Self { state }
+    }
+
+    /// Charges a caller for a request with these queries, if the version is chargeable. A request that can't be counted
+    /// must not be answered.
+    pub async fn charge(
+        &self,
+        version: &Version,
+        caller: Caller,
+        queries: &[Bytes],
+        charge: Charge,
+    ) -> Result<(), Status> {
+        let Some(state) = &self.state else { return Ok(()) };
+        if !version.scheme().copying().is_some_and(|pai| pai.is_chargeable()) {
+            return Ok(());
         }
-        let mut account = found.unwrap_or(Account {
-            format: 1,
-            usage: Usage { store_id, client: caller.name(), ..Usage::default() },
-            recent: Vec::new(),
-        });
-        if !account.recent.contains(&request) {
-            account.recent.truncate(RECENT - 1);
-            account.recent.insert(0, request);
-            add(&mut account.usage);
+        let state = state.clone();
+        let store_id = version.manifest().store_id.to_string();
+        let request = Digest::of(&queries.concat()).to_string()[..REQUEST_DIGITS].to_owned();
+        let update = move || update_file(&state, store_id, caller, request, charge);
+        tokio::task::spawn_blocking(update).await.map_err(io::Error::other).flatten().map_err(|error| {
+            tracing::error!("can't write an account: {error}");
+            Status::internal("the daemon can't write its accounts")
+        })
+    }
+}
+
+/// Adds a charge to an account's file, which is locked meanwhile and is made if need be.
+fn update_file(state: &Path, store_id: String, caller: Caller, request: String, charge: Charge) -> io::Result<()> {
+    let accounts_folder = state.join(FOLDER);
+    let store_folder = accounts_folder.join(&store_id);
+    fs::create_dir_all(&store_folder)?;
+    let path = store_folder.join(caller.name());
+    let mut file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+    file.lock()?;
+    let mut account = match Account::read(&mut file)? {
+        Some(account) => account,
+        None => {
+            // A new file outlasts a crash only if the folders that lead to it do.
+            for folder in [&store_folder, &accounts_folder, state] {
+                File::open(folder)?.sync_all()?;
+            }
+            let usage = Usage { store_id, client: caller.name(), ..Usage::default() };
+            Account { format: FORMAT, usage, recent: Vec::new() }
         }
-        file.rewind()?;
-        file.write_all(format!("{:1$}\n", serde_json::to_string(&account)?, SECTOR - 1).as_bytes())?;
-        file.sync_data()
     };
-    tokio::task::spawn_blocking(write).await.map_err(io::Error::other).flatten().map_err(|error| {
-        tracing::error!("can't write an account: {error}");
-        Status::internal("the daemon can't write its accounts")
-    })
+    account.add(request, charge);
+    account.write(&mut file)
 }

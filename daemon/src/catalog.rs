@@ -1,141 +1,148 @@
-//! The versions of one table that the daemon can answer for.
+//! The versions of one table that the daemon can answer for, and when each is retired.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use rayon::prelude::*;
-use sotto_kernels::gpu::{Gpu, Resident};
-use sotto_pir::scheme::Stored;
+use parking_lot::Mutex;
+use sotto_clock::Clock;
+use sotto_kernels::gpu::Gpu;
 use sotto_schemas::paths::Kind;
-use sotto_schemas::{Digest, FormatError, Object, Version, objects};
+use sotto_schemas::{Digest, Object, Version};
 
-use crate::{Error, Share, lock};
+use crate::config::Config;
+use crate::error::Error;
+use crate::loaded_version::{LoadedVersion, needed_objects};
+use crate::share::Share;
 
-/// A version with its objects verified and mapped.
-pub(crate) struct Held {
-    pub version: Version,
-    objects: HashMap<(Kind, Digest), Bytes>,
-    pub on_gpu: HashMap<Digest, Arc<Resident>>,
+/// A version in a catalog.
+struct Entry {
+    loaded: Arc<LoadedVersion>,
+    /// When it became the newest, which is when the version before it was replaced.
+    added: Instant,
 }
 
-impl Held {
-    /// Those of a partition's shards that the daemon has.
-    pub fn shards(&self, partition: &Version, share: Share) -> Result<Vec<Stored<'_>>, FormatError> {
-        let own = partition
-            .shards()
-            .iter()
-            .enumerate()
-            .filter(|(place, shard)| share.has(partition.partition(), *place, shard));
-        own.map(|(place, shard)| {
-            partition.stored(place, self.objects.get(&(Kind::Table, shard.table.digest)).map_or(&[], |bytes| bytes))
-        })
-        .collect()
-    }
-
-    /// The bytes of the table after each shard's header, if the daemon has them all.
-    pub fn bodies(&self) -> Vec<Bytes> {
-        let object = |shard: &sotto_schemas::Shard| {
-            Some(self.objects.get(&(Kind::Table, shard.table.digest))?.slice(objects::HEADER..))
-        };
-        self.version.shards().iter().filter_map(object).collect()
-    }
-}
-
+/// The versions of one table that answer.
 pub(crate) struct Catalog {
-    /// Oldest first, each with the time when it came.
-    held: Mutex<Vec<(Arc<Held>, Instant)>>,
+    /// The versions, oldest first.
+    entries: Mutex<Vec<Entry>>,
+    /// The most versions that answer at once.
     keep: usize,
+    /// How long a version goes on answering after a newer one has come.
     keep_for: Duration,
     share: Share,
     gpu: Option<&'static Gpu>,
+    clock: Clock,
 }
 
 impl Catalog {
-    pub fn new(keep: usize, keep_for: Duration, share: Share, gpu: Option<&'static Gpu>) -> Self {
-        Self { held: Mutex::default(), keep: keep.max(1), keep_for, share, gpu }
-    }
-
-    /// Oldest first.
-    pub fn held(&self) -> Vec<Arc<Held>> {
-        lock(&self.held).iter().map(|(held, _)| held.clone()).collect()
-    }
-
-    pub fn newest(&self) -> Option<Arc<Held>> {
-        self.held().pop()
-    }
-
-    pub fn find(&self, manifest: &Digest) -> Option<Arc<Held>> {
-        lock(&self.held).iter().find(|(held, _)| held.version.digest() == *manifest).map(|(held, _)| held.clone())
-    }
-
-    pub fn hint(&self, digest: &Digest) -> Option<Bytes> {
-        self.held().iter().find_map(|held| held.objects.get(&(Kind::Hint, *digest)).cloned())
-    }
-
-    /// The objects that this daemon needs of a version: all that are public, and its share of the shards.
-    pub fn needs(&self, version: &Version) -> HashSet<(Kind, Object)> {
-        let mut needed: HashSet<_> = version.objects().filter(|(kind, _)| *kind == Kind::Hint).collect();
-        for partition in version.partitions() {
-            let own = partition
-                .shards()
-                .iter()
-                .enumerate()
-                .filter(|(place, shard)| self.share.has(partition.partition(), *place, shard));
-            needed.extend(own.map(|(_, shard)| (Kind::Table, shard.table)));
+    pub fn new(config: &Config, gpu: Option<&'static Gpu>) -> Self {
+        Self {
+            entries: Mutex::default(),
+            keep: config.keep.max(1),
+            keep_for: config.keep_for,
+            share: config.share.unwrap_or(Share::WHOLE),
+            gpu,
+            clock: config.clock.clone(),
         }
-        needed
     }
 
-    /// Fetches what no held version shares with this one, and then makes it the newest.
+    /// All the versions that answer, oldest first.
+    pub fn versions(&self) -> Vec<Arc<LoadedVersion>> {
+        self.entries.lock().iter().map(|entry| entry.loaded.clone()).collect()
+    }
+
+    pub fn oldest(&self) -> Option<Version> {
+        self.entries.lock().first().map(|entry| entry.loaded.version.clone())
+    }
+
+    pub fn newest(&self) -> Option<Version> {
+        self.entries.lock().last().map(|entry| entry.loaded.version.clone())
+    }
+
+    /// The version whose manifest has this digest.
+    pub fn find(&self, manifest: &Digest) -> Option<Arc<LoadedVersion>> {
+        let entries = self.entries.lock();
+        let entry = entries.iter().find(|entry| entry.loaded.version.digest() == *manifest)?;
+        Some(entry.loaded.clone())
+    }
+
+    /// The public object with this digest, from any version that has it.
+    pub fn hint(&self, digest: &Digest) -> Option<Bytes> {
+        self.versions().iter().find_map(|loaded| loaded.hint(digest).cloned())
+    }
+
+    /// The objects that this daemon needs of a version.
+    pub fn needs(&self, version: &Version) -> HashSet<(Kind, Object)> {
+        needed_objects(version, self.share)
+    }
+
+    /// Fetches what no version here shares with this one, and then makes it the newest.
     pub fn add(
         &self,
         version: &Version,
         fetch: impl Fn(Kind, Object) -> Result<Bytes, sotto_store::Error> + Sync,
     ) -> Result<(), Error> {
-        let before = self.held();
-        let fetch = |(kind, object): (Kind, Object)| {
-            let held = before.iter().find_map(|held| held.objects.get(&(kind, object.digest))).cloned();
-            held.map_or_else(|| fetch(kind, object), Ok).map(|bytes| ((kind, object.digest), bytes))
-        };
-        let needed: Vec<_> = self.needs(version).into_iter().collect();
-        let objects: HashMap<_, _> = needed.into_par_iter().with_max_len(1).map(fetch).collect::<Result<_, _>>()?;
-
-        let mut held = Held { version: version.clone(), objects, on_gpu: HashMap::new() };
-        let mut on_gpu = HashMap::new();
-        for partition in version.partitions() {
-            let damaged = |problem| sotto_store::Error::Format { path: Kind::Table.folder().into(), problem };
-            for stored in held.shards(&partition, self.share).map_err(damaged)? {
-                let shard = &partition.shards()[stored.place];
-                // A GPU does the product that makes hints, and no other arithmetic.
-                let Some(gpu) = self.gpu.filter(|_| version.scheme().hinted(shard.level).is_some()) else { continue };
-                let kept = match before.iter().find_map(|held| held.on_gpu.get(&shard.table.digest)) {
-                    Some(shared) => shared.clone(),
-                    None => {
-                        let table =
-                            objects::read_table(&held.objects[&(Kind::Table, shard.table.digest)], &shard.extent);
-                        Arc::new(gpu.keep(table.map_err(damaged)?).map_err(Error::Gpu)?)
-                    }
-                };
-                on_gpu.insert(shard.table.digest, kept);
-            }
-        }
-        held.on_gpu = on_gpu;
-        lock(&self.held).push((Arc::new(held), Instant::now()));
+        let loaded = LoadedVersion::load(version, self.share, self.gpu, &self.versions(), fetch)?;
+        self.entries.lock().push(Entry { loaded: Arc::new(loaded), added: self.clock.instant() });
         self.retire();
         Ok(())
     }
 
-    /// Lets go of the versions that are too many or too old, and says whether there were any. A query that is under way
+    /// Lets go of the versions that are too many or too old, and returns how many those were. A query that is under way
     /// keeps its own.
-    pub fn retire(&self) -> bool {
-        let mut held = lock(&self.held);
-        let expired = held.iter().skip(1).take_while(|(_, replacing)| replacing.elapsed() >= self.keep_for).count();
-        let count = expired.max(held.len().saturating_sub(self.keep));
-        let retired: Vec<_> = held.drain(..count).collect();
+    pub fn retire(&self) -> usize {
+        let mut entries = self.entries.lock();
+        let successors = entries.iter().skip(1);
+        let too_old = successors.take_while(|successor| self.clock.since(successor.added) >= self.keep_for).count();
+        let too_many = entries.len().saturating_sub(self.keep);
+        let retired: Vec<_> = entries.drain(..too_old.max(too_many)).collect();
         // Unmapping takes a while, so it waits until the lock is free.
-        drop(held);
-        !retired.is_empty()
+        drop(entries);
+        retired.len()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture;
+
+    fn numbers(catalog: &Catalog) -> Vec<u64> {
+        catalog.versions().iter().map(|loaded| loaded.version.number()).collect()
+    }
+
+    #[test]
+    fn a_version_answers_for_its_time_from_when_it_was_replaced() {
+        let mut config = Config::new(Vec::new());
+        config.keep_for = Duration::from_hours(1);
+        let catalog = Catalog::new(&config, None);
+        let after = |minutes| {
+            config.clock.skip(Duration::from_mins(minutes));
+            catalog.retire();
+            numbers(&catalog)
+        };
+
+        catalog.add(&fixture::version(1), fixture::fetch).unwrap();
+        assert_eq!(after(600), [1]);
+        catalog.add(&fixture::version(2), fixture::fetch).unwrap();
+        assert_eq!(after(40), [1, 2]);
+        catalog.add(&fixture::version(3), fixture::fetch).unwrap();
+        assert_eq!(after(0), [1, 2, 3]);
+        assert_eq!(after(20), [2, 3]);
+        assert_eq!(after(40), [3]);
+        assert_eq!(after(600), [3]);
+    }
+
+    #[test]
+    fn a_version_too_many_goes_before_its_time() {
+        let mut config = Config::new(Vec::new());
+        config.keep = 2;
+        let catalog = Catalog::new(&config, None);
+        for number in 1..=3 {
+            catalog.add(&fixture::version(number), fixture::fetch).unwrap();
+        }
+        assert_eq!(numbers(&catalog), [2, 3]);
     }
 }

@@ -3,10 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use sotto_clock::Clock;
 use sotto_kernels::gpu::Device;
 use sotto_pir::blind::BlindKey;
+use sotto_schemas::PublicKey;
 use sotto_schemas::dial::Credentials;
-use sotto_schemas::{PublicKey, Shard};
+
+use crate::share::Share;
 
 /// A daemon's settings. Start from [`Config::new`].
 #[derive(Debug, Clone)]
@@ -14,13 +17,13 @@ use sotto_schemas::{PublicKey, Shard};
 pub struct Config {
     /// Each table's name and store. One name may be empty.
     pub tables: Vec<(String, String)>,
-    /// The shards of them that this daemon has, if it is a part.
+    /// The share of the tables' shards that this daemon has, if it is a part.
     pub share: Option<Share>,
-    /// The URLs of its parts, if it is a front. It then has no tables of its own.
+    /// The URLs of the daemon's parts, if it is a front. A front has no tables of its own.
     pub parts: Vec<String>,
-    /// How it calls them.
+    /// The token and certificates with which a front calls its parts.
     pub parts_credentials: Credentials,
-    /// The host and port. Port 0 picks one.
+    /// The host and port for calls. Port 0 picks one.
     pub listen: String,
     /// The host and port for metrics and readiness, over plain HTTP.
     pub metrics: Option<String>,
@@ -32,44 +35,29 @@ pub struct Config {
     pub keep: usize,
     /// How long a version goes on answering after a newer one has come.
     pub keep_for: Duration,
-    /// If there are any, only versions that one of them has signed are served.
+    /// Keys of which one must have signed a version for it to be served. If there are none, any version is served.
     pub trusted: Vec<PublicKey>,
     /// Where scans are made.
     pub device: Device,
     /// Threads for scans; by default one a core.
     pub threads: Option<usize>,
-    /// Where to keep copies across restarts. Without it, they are temporary files.
+    /// Where to keep the tables' shards and hints across restarts. Without it, they are temporary files.
     pub cache: Option<PathBuf>,
     /// The keys of key-blinded tables. A part needs none.
     pub blind_keys: Vec<BlindKey>,
     /// Where to keep clients' copies and accounts. Without it, tables that have those aren't served.
     pub state: Option<PathBuf>,
-    /// Serves TLS.
+    /// The certificates with which to serve TLS. Without them, calls are in plain text.
     pub tls: Option<Tls>,
     /// A file of bearer tokens, one of which every call must have.
     pub tokens: Option<PathBuf>,
     /// The origins of web pages that may call, or `*`.
     pub origins: Vec<String>,
-    /// What it refuses.
+    /// The bounds past which the daemon refuses calls.
     pub limits: Limits,
-}
-
-/// Part `index`, from 0, of `count`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Share {
-    /// Which part.
-    pub index: usize,
-    /// Of how many.
-    pub count: usize,
-}
-
-impl Share {
-    pub(crate) const WHOLE: Self = Self { index: 0, count: 1 };
-
-    /// Whether it has the shard at this place in a partition. A base's shards stay where they are as layers come and go.
-    pub(crate) fn has(self, partition: u32, place: usize, shard: &Shard) -> bool {
-        shard.extent.is_precomputed() || (partition as usize + place) % self.count == self.index
-    }
+    /// The time by which versions retire, allowances come back, copies age and a failed version is tried again.
+    /// Timeouts and the wait between polls don't follow it.
+    pub clock: Clock,
 }
 
 /// Certificates and a key, as PEM.
@@ -77,9 +65,9 @@ impl Share {
 pub struct Tls {
     /// The daemon's certificate, with its chain.
     pub certificate: Vec<u8>,
-    /// Its key.
+    /// The private key of the daemon's certificate.
     pub key: Vec<u8>,
-    /// If there is one, every caller needs a certificate from this authority.
+    /// An authority from which every caller needs a certificate. Without one, callers need none.
     pub client_authority: Option<Vec<u8>>,
 }
 
@@ -113,29 +101,27 @@ pub struct Limits {
     pub timeout: Duration,
     /// How long a connection may go without a call.
     pub idle: Duration,
-    /// How long it goes on taking calls once told to stop, so that a load balancer can notice first.
+    /// How long the daemon goes on taking calls once told to stop, so that a load balancer can notice first.
     pub drain_delay: Duration,
-    /// How long running calls may take to end after that.
+    /// How long running calls may take to end once the daemon has stopped taking new ones.
     pub shutdown: Duration,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        let (oprf_calls, copy_quota, copies_each) = (100_000, 16 << 30, 16);
-        let [timeout, idle, drain_delay, shutdown, copy_expiry] = [30, 120, 0, 10, 7 * 86_400].map(Duration::from_secs);
         Self {
             queue: 256,
             downloads: 16,
+            oprf_calls: 100_000,
+            copy_quota: 16 << 30,
+            copies_each: 16,
+            copy_expiry: Duration::from_hours(7 * 24),
             connections: 1024,
             streams: 64,
-            oprf_calls,
-            copy_quota,
-            copies_each,
-            copy_expiry,
-            timeout,
-            idle,
-            drain_delay,
-            shutdown,
+            timeout: Duration::from_secs(30),
+            idle: Duration::from_mins(2),
+            drain_delay: Duration::ZERO,
+            shutdown: Duration::from_secs(10),
         }
     }
 }
@@ -153,7 +139,7 @@ impl Config {
             hints_url: None,
             poll: Duration::from_secs(10),
             keep: 3,
-            keep_for: Duration::from_secs(3600),
+            keep_for: Duration::from_hours(1),
             trusted: Vec::new(),
             device: Device::Cpu,
             threads: None,
@@ -164,35 +150,7 @@ impl Config {
             tokens: None,
             origins: Vec::new(),
             limits: Limits::default(),
+            clock: Clock::system(),
         }
     }
-}
-
-/// Why a daemon can't start or go on.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The configuration can't be used.
-    #[error("{0}")]
-    Config(String),
-    /// The address can't be had.
-    #[error("can't listen on {address}: {reason}\n  help: choose another HOST:PORT")]
-    Listen {
-        /// The address asked for.
-        address: String,
-        /// What the system said.
-        reason: std::io::Error,
-    },
-    /// A store, or a version in it, can't be used.
-    #[error(transparent)]
-    Store(#[from] sotto_store::Error),
-    /// The kernel asked for isn't there.
-    #[error(transparent)]
-    Kernel(#[from] sotto_kernels::KernelError),
-    /// The GPU isn't there, or has no room.
-    #[error("{0}\n  help: serve with --device cpu")]
-    Gpu(sotto_kernels::gpu::GpuError),
-    /// The server or its threads failed.
-    #[error("the server failed: {0}")]
-    Server(String),
 }

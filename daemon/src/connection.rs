@@ -2,107 +2,133 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use futures::stream::{self, Stream};
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, Sleep};
 use tonic::transport::server::Connected;
 
-use crate::metrics::Metrics;
-use crate::{Limits, lock};
+use crate::config::Limits;
+use crate::metrics::{Cutoff, Metrics};
 
-/// A shorter write may be just the answer to a ping, which is no reason to keep a connection.
+/// The shortest write that counts as a use of its connection. A shorter one may be just the answer to a ping.
 const MIN_PAYLOAD: usize = 1024;
+/// The wait after a failure to accept. Most likely there are no file descriptors left, until some connection ends.
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Whether a connection is in use. Bytes that arrive don't count, or a peer could keep it by dripping them.
 #[derive(Clone)]
-pub(crate) struct Activity(Arc<Mutex<(usize, Instant)>>);
+pub(crate) struct Activity(Arc<Mutex<ActivityState>>);
 
-/// A call that is running.
-pub(crate) struct Call(Activity);
+struct ActivityState {
+    running_calls: usize,
+    /// When the connection was opened, or last ended a call or wrote a payload.
+    last_use: Instant,
+}
+
+/// Keeps a connection in use until it is dropped.
+pub(crate) struct ActiveCall(Activity);
 
 impl Activity {
-    pub fn call(&self) -> Call {
-        lock(&self.0).0 += 1;
-        Call(self.clone())
+    fn new() -> Self {
+        Self(Arc::new(Mutex::new(ActivityState { running_calls: 0, last_use: Instant::now() })))
     }
 
-    /// When it was last in use.
-    fn last(&self) -> Instant {
-        let (calls, last) = *lock(&self.0);
-        if calls > 0 { Instant::now() } else { last }
+    /// Keeps the connection in use until the result is dropped.
+    pub fn call(&self) -> ActiveCall {
+        self.0.lock().running_calls += 1;
+        ActiveCall(self.clone())
+    }
+
+    /// Notes that the connection was in use just now.
+    fn touch(&self) {
+        self.0.lock().last_use = Instant::now();
+    }
+
+    /// When the connection was last in use, which is now if a call is running.
+    fn last_use(&self) -> Instant {
+        let state = self.0.lock();
+        if state.running_calls > 0 { Instant::now() } else { state.last_use }
     }
 }
 
-impl Drop for Call {
+impl Drop for ActiveCall {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.0);
-        *state = (state.0 - 1, Instant::now());
+        let Self(Activity(state)) = self;
+        let mut state = state.lock();
+        state.running_calls -= 1;
+        state.last_use = Instant::now();
     }
 }
 
+/// A TCP stream that fails once it has been idle for too long, and is counted while it is open.
 pub(crate) struct Connection {
     stream: TcpStream,
     activity: Activity,
-    idle: Duration,
+    /// How long it may go without a use.
+    max_idle: Duration,
+    /// Wakes its task at the earliest time when it could have been idle for too long.
     alarm: Pin<Box<Sleep>>,
     metrics: Arc<Metrics>,
 }
 
-/// One over the limit is closed at once, so that its client can try another replica.
+/// The connections that come to a listener. One over the limit is closed at once, so that its client can try another
+/// replica.
 pub(crate) fn accept(
     listener: TcpListener,
     limits: Limits,
     metrics: Arc<Metrics>,
 ) -> impl Stream<Item = io::Result<Connection>> {
     stream::unfold((listener, metrics), move |(listener, metrics)| async move {
-        loop {
-            match listener.accept().await {
-                Ok(_) if metrics.connections.get() >= limits.connections as i64 => {
-                    metrics.refused("too-many-connections")
-                }
-                Ok((stream, _)) => {
-                    let _ = stream.set_nodelay(true);
-                    metrics.connections.inc();
-                    let activity = Activity(Arc::new(Mutex::new((0, Instant::now()))));
-                    let alarm = Box::pin(tokio::time::sleep(limits.idle));
-                    let connection =
-                        Connection { stream, activity, idle: limits.idle, alarm, metrics: metrics.clone() };
-                    return Some((Ok(connection), (listener, metrics)));
-                }
-                Err(error) => {
-                    // Most likely there are no file descriptors left, until some connection ends.
-                    tracing::warn!("can't accept a connection: {error}");
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
+        let connection = accept_one(&listener, &limits, &metrics).await;
+        Some((Ok(connection), (listener, metrics)))
     })
 }
 
-impl Connection {
-    /// What to do when the stream would block: go on waiting, unless it has been idle for too long.
-    fn wait<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
-        loop {
-            ready!(self.alarm.as_mut().poll(context));
-            match self.activity.last().checked_add(self.idle) {
-                Some(deadline) if deadline <= Instant::now() => {
-                    return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
-                }
-                Some(deadline) => self.alarm.as_mut().reset(deadline),
-                None => return Poll::Pending,
+async fn accept_one(listener: &TcpListener, limits: &Limits, metrics: &Arc<Metrics>) -> Connection {
+    loop {
+        match listener.accept().await {
+            Ok(_) if metrics.connections.get() >= limits.connections as i64 => {
+                metrics.cut_off(Cutoff::TooManyConnections);
+            }
+            Ok((stream, _)) => return Connection::new(stream, limits.idle, metrics.clone()),
+            Err(error) => {
+                tracing::warn!("can't accept a connection: {error}");
+                tokio::time::sleep(ACCEPT_RETRY).await;
             }
         }
     }
+}
 
-    fn wrote(&mut self, written: Poll<io::Result<usize>>, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+impl Connection {
+    fn new(stream: TcpStream, max_idle: Duration, metrics: Arc<Metrics>) -> Self {
+        let _ = stream.set_nodelay(true);
+        metrics.connections.inc();
+        Self { stream, activity: Activity::new(), max_idle, alarm: Box::pin(tokio::time::sleep(max_idle)), metrics }
+    }
+
+    /// What to do when the stream would block: go on waiting, unless it has been idle for too long.
+    fn wait_unless_idle<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
+        loop {
+            ready!(self.alarm.as_mut().poll(context));
+            let Some(deadline) = self.activity.last_use().checked_add(self.max_idle) else { return Poll::Pending };
+            if deadline <= Instant::now() {
+                return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
+            }
+            self.alarm.as_mut().reset(deadline);
+        }
+    }
+
+    /// Passes on the outcome of a write, and counts a long one as a use.
+    fn after_write(&mut self, written: Poll<io::Result<usize>>, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         match written {
-            Poll::Pending => return self.wait(context),
-            Poll::Ready(Ok(MIN_PAYLOAD..)) => drop(self.activity.call()),
+            Poll::Pending => return self.wait_unless_idle(context),
+            Poll::Ready(Ok(MIN_PAYLOAD..)) => self.activity.touch(),
             Poll::Ready(_) => {}
         }
         written
@@ -130,7 +156,7 @@ impl AsyncRead for Connection {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         match Pin::new(&mut self.stream).poll_read(context, buffer) {
-            Poll::Pending => self.wait(context),
+            Poll::Pending => self.wait_unless_idle(context),
             read => read,
         }
     }
@@ -139,7 +165,7 @@ impl AsyncRead for Connection {
 impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.wrote(written, context)
+        self.after_write(written, context)
     }
 
     fn poll_write_vectored(
@@ -148,7 +174,7 @@ impl AsyncWrite for Connection {
         slices: &[io::IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        self.wrote(written, context)
+        self.after_write(written, context)
     }
 
     fn is_write_vectored(&self) -> bool {

@@ -1,29 +1,49 @@
 //! The server: it maps each table's newest versions, and answers queries without learning their keys.
 //!
+//! This crate is internal to Sotto, and may change in any release.
+//!
+//! The `server` starts and stops the daemon, and `role` puts its services together.
+//!
 //! A call passes its `connection`'s limits and the `gate`, and is checked by the `service`. A query then waits for the
-//! `scanner`, which reads a version in the `catalog`; a `watcher` keeps that up with the store. A `front` daemon has
-//! none of the last four, and passes queries on to its parts. The `oprf` answers for key-blinded tables, `copies`
-//! are the clients' own, and `accounts` count what is chargeable.
+//! `scanner`, which reads a version in the table's `catalog`. A `watcher` keeps that catalog up with the store. A
+//! `front` daemon has none of the last four, and passes queries on to its parts.
+//!
+//! The `oprf` answers for key-blinded tables, `copies` keeps each client's own copy of a table, and `accounts` count
+//! what is chargeable.
 
 mod accounts;
+mod admission;
+mod blocking;
+mod caller;
 mod catalog;
 mod config;
 mod connection;
 mod copies;
+mod error;
+#[cfg(test)]
+mod fixture;
 mod front;
 mod gate;
+mod health;
+mod loaded_version;
 mod metrics;
+mod monitoring;
 mod oprf;
+mod request;
+mod role;
 mod scanner;
 mod server;
 mod service;
+mod share;
+mod tables;
+mod tokens;
+mod transport;
+mod turns;
+mod upkeep;
 mod watcher;
 
 pub use accounts::{Usage, usage};
-pub use config::{Config, Error, Limits, Share, Tls};
+pub use config::{Config, Limits, Tls};
+pub use error::{ConfigError, Error, UnservableVersion};
 pub use server::Daemon;
-
-/// No lock here guards anything that a panic could leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use share::Share;

@@ -1,52 +1,72 @@
 //! What a daemon tells Prometheus. Nothing here depends on a key.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use axum::routing::get;
-use http::StatusCode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::catalog::Catalog;
-
+/// The name and value of a metric's one label.
 type Label = [(&'static str, String); 1];
 
+/// Every metric of a daemon. Each is described where [`Metrics::new`] registers it.
 pub(crate) struct Metrics {
     registry: Registry,
+    /// 1 while the daemon reports that it is serving, and otherwise 0.
     pub ready: Gauge,
+    /// Queries that are waiting or being answered.
     pub queue: Gauge,
+    /// Open connections.
     pub connections: Gauge,
+    /// Calls that are running.
     pub calls: Gauge,
-    latency: Histogram,
-    batch: Histogram,
-    scanned: Counter,
+    query_seconds: Histogram,
+    batch_queries: Histogram,
+    scanned_bytes: Counter,
     refusals: Family<Label, Counter>,
-    behind: Family<Label, Gauge>,
+    store_trouble: Family<Label, Gauge>,
     version: Family<Label, Gauge>,
-    held: Family<Label, Gauge>,
-    age: Family<Label, Gauge<f64, AtomicU64>>,
+    versions_held: Family<Label, Gauge>,
+    version_age_seconds: Family<Label, Gauge<f64, AtomicU64>>,
 }
 
-/// A call that is running.
-pub(crate) struct Call(Gauge);
+/// Why the daemon ended a call or a connection without giving one of the protocol's reasons.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub(crate) enum Cutoff {
+    /// A call took too long.
+    Timeout,
+    /// A connection came when there were already as many as the limit allows.
+    TooManyConnections,
+}
 
-impl Drop for Call {
+/// Counts a call as running until it is dropped.
+pub(crate) struct RunningCall(Gauge);
+
+impl Drop for RunningCall {
     fn drop(&mut self) {
         self.0.dec();
     }
 }
 
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+/// Registers a metric that starts at zero.
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
     registry.register(name, help, metric.clone());
     metric
 }
 
-fn table(name: &str) -> Label {
+/// Registers a histogram with `buckets` bounds, which start at `first` and double.
+fn register_histogram(registry: &mut Registry, name: &str, help: &str, first: f64, buckets: u16) -> Histogram {
+    let histogram = Histogram::new(exponential_buckets(first, 2.0, buckets));
+    registry.register(name, help, histogram.clone());
+    histogram
+}
+
+fn table_label(name: &str) -> Label {
     [("table", name.into())]
 }
 
@@ -54,79 +74,81 @@ impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("sotto");
         let all = &mut registry;
-        let (latency, batch) = (exponential_buckets(0.001, 2.0, 16), exponential_buckets(1.0, 2.0, 9));
         Self {
-            ready: add(all, "ready", "Whether the daemon reports that it is serving", Gauge::default()),
-            queue: add(all, "queue_queries", "Queries waiting or being answered", Gauge::default()),
-            connections: add(all, "connections", "Open connections", Gauge::default()),
-            calls: add(all, "calls", "Calls that are running", Gauge::default()),
-            latency: add(all, "query_seconds", "From a request's first byte to its answer", Histogram::new(latency)),
-            batch: add(all, "batch_queries", "Queries in each pass over a table", Histogram::new(batch)),
-            scanned: add(all, "scanned_bytes", "Bytes of table read", Counter::default()),
-            refusals: add(all, "refusals", "Calls and connections refused", Family::default()),
-            behind: add(
+            ready: register(all, "ready", "Whether the daemon reports that it is serving"),
+            queue: register(all, "queue_queries", "Queries waiting or being answered"),
+            connections: register(all, "connections", "Open connections"),
+            calls: register(all, "calls", "Calls that are running"),
+            query_seconds: register_histogram(
                 all,
-                "store_trouble",
-                "Whether the store, or its newest version, can't be used",
-                Family::default(),
+                "query_seconds",
+                "From a request's first byte to its answer",
+                0.001,
+                16,
             ),
-            version: add(all, "version", "The newest version served", Family::default()),
-            held: add(all, "versions_held", "Versions that can answer", Family::default()),
-            age: add(
+            batch_queries: register_histogram(all, "batch_queries", "Queries in each pass over a table", 1.0, 9),
+            scanned_bytes: register(all, "scanned_bytes", "Bytes of table read"),
+            refusals: register(all, "refusals", "Calls and connections refused"),
+            store_trouble: register(all, "store_trouble", "Whether the store, or its newest version, can't be used"),
+            version: register(all, "version", "The newest version served"),
+            versions_held: register(all, "versions_held", "Versions that can answer"),
+            version_age_seconds: register(
                 all,
                 "version_age_seconds",
                 "Time since the newest version served was published",
-                Family::default(),
             ),
             registry,
         }
     }
 
-    pub fn call(&self) -> Call {
+    /// Counts a call as running until the result is dropped.
+    pub fn call(&self) -> RunningCall {
         self.calls.inc();
-        Call(self.calls.clone())
+        RunningCall(self.calls.clone())
     }
 
+    /// Counts a request whose queries were answered, this long after its first byte.
     pub fn answered(&self, time: Duration) {
-        self.latency.observe(time.as_secs_f64());
+        self.query_seconds.observe(time.as_secs_f64());
     }
 
+    /// Counts a pass that read `bytes` of a table for this many queries.
     pub fn scanned(&self, queries: usize, bytes: usize) {
-        self.batch.observe(queries as f64);
-        self.scanned.inc_by(bytes as u64);
+        self.batch_queries.observe(queries as f64);
+        self.scanned_bytes.inc_by(bytes as u64);
     }
 
+    /// Counts a refusal under the name of its reason.
     pub fn refused(&self, reason: &str) {
         self.refusals.get_or_create(&[("reason", reason.into())]).inc();
     }
 
-    pub fn set_behind(&self, name: &str, is_behind: bool) {
-        self.behind.get_or_create(&table(name)).set(is_behind.into());
+    /// Counts a call or a connection that was cut off among the refusals.
+    pub fn cut_off(&self, cutoff: Cutoff) {
+        self.refused(cutoff.into());
     }
 
-    fn render(&self, catalogs: &[(String, Arc<Catalog>)]) -> String {
-        for (name, catalog) in catalogs {
-            let held = catalog.held();
-            self.held.get_or_create(&table(name)).set(held.len() as i64);
-            if let Some(newest) = held.last().map(|held| held.version.manifest()) {
-                let age = SystemTime::from(newest.created).elapsed().unwrap_or_default();
-                self.version.get_or_create(&table(name)).set(newest.version as i64);
-                self.age.get_or_create(&table(name)).set(age.as_secs_f64());
-            }
-        }
+    /// The gauge that is 1 while a table's store, or its newest version, can't be used.
+    pub fn store_trouble(&self, table: &str) -> Gauge {
+        self.store_trouble.get_or_create(&table_label(table)).clone()
+    }
+
+    /// Notes how many versions of a table can answer.
+    pub fn set_versions_held(&self, table: &str, count: usize) {
+        self.versions_held.get_or_create(&table_label(table)).set(count as i64);
+    }
+
+    /// Notes the number of the newest version of a table that is served, and the time since it was published.
+    pub fn set_newest_version(&self, table: &str, number: u64, age: Duration) {
+        self.version.get_or_create(&table_label(table)).set(number as i64);
+        self.version_age_seconds.get_or_create(&table_label(table)).set(age.as_secs_f64());
+    }
+
+    /// All metrics in the OpenMetrics text format.
+    pub fn encode(&self) -> String {
         let mut text = String::new();
         // Writing to a string can't fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
         text
-    }
-
-    /// `/metrics`, and `/ready` for probes that can't speak the daemon's TLS.
-    pub fn routes(self: Arc<Self>, catalogs: Vec<(String, Arc<Catalog>)>) -> axum::Router {
-        let gauge = self.ready.clone();
-        let ready = async move || if gauge.get() > 0 { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-        let kind = [(http::header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
-        axum::Router::new()
-            .route("/ready", get(ready))
-            .route("/metrics", get(move || std::future::ready((kind, self.render(&catalogs)))))
     }
 }

@@ -1,92 +1,147 @@
 //! The OPRF of key-blinded tables. Each evaluation lets a client read one key, so they are rationed.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Mutex;
 use std::time::Instant;
 
+use bytes::Bytes;
+use parking_lot::Mutex;
+use sotto_clock::Clock;
 use sotto_pir::blind::{BlindKey, ELEMENT};
 use sotto_schemas::wire::{self, Answer, EvaluateRequest, QueryResponse, Reason};
 use sotto_schemas::{BlindKeyId, Version};
 use tonic::Status;
 
-use crate::gate::Caller;
-use crate::{Config, accounts, lock};
+use crate::accounts::{Accounts, Charge};
+use crate::blocking::{self, Effort};
+use crate::caller::Caller;
+use crate::config::Config;
+use crate::error::UnservableVersion;
 
-const HOUR: f64 = 3600.0;
+const SECONDS_IN_AN_HOUR: f64 = 3600.0;
 
+/// A daemon's blinding keys, and how many more evaluations each caller may have.
 pub(crate) struct Oprf {
     keys: Vec<(BlindKeyId, BlindKey)>,
+    /// The evaluations that one caller may have in an hour.
     hourly: f64,
-    /// What each caller had left, and when. It comes back evenly, up to an hour's worth.
-    allowances: Mutex<HashMap<Caller, (f64, Instant)>>,
-    state: Option<PathBuf>,
+    allowances: Mutex<HashMap<Caller, Allowance>>,
+    accounts: Accounts,
+    clock: Clock,
+}
+
+/// The evaluations that a caller had left at some time. They come back evenly, up to an hour's worth.
+struct Allowance {
+    left: f64,
+    as_of: Instant,
 }
 
 impl Oprf {
-    pub fn new(config: &Config) -> Self {
-        let keys = config.blind_keys.iter().map(|key| (BlindKeyId::of(key), key.clone())).collect();
+    pub fn new(config: &Config, accounts: Accounts) -> Self {
         Self {
-            keys,
+            keys: config.blind_keys.iter().map(|key| (BlindKeyId::of(key), key.clone())).collect(),
             hourly: config.limits.oprf_calls as f64,
             allowances: Mutex::default(),
-            state: config.state.clone(),
+            accounts,
+            clock: config.clock.clone(),
         }
     }
 
-    /// A version's key if it has one, or why the daemon can't serve it.
-    pub fn key(&self, version: &Version) -> Result<Option<&BlindKey>, String> {
-        let find = |wanted| self.keys.iter().find(|(id, _)| *id == wanted).map(|(_, key)| key).ok_or(wanted);
-        version.manifest().blind_key.map(find).transpose().map_err(|id| {
-            format!("version {} is blinded with the key {id}, which the daemon lacks\n  help: pass the build's file to --blind-key", version.number())
-        })
-    }
-
-    fn spend(&self, caller: Caller, count: usize) -> Result<(), Status> {
-        let (mut allowances, now) = (lock(&self.allowances), Instant::now());
-        let (left, then) = allowances.entry(caller).or_insert((self.hourly, now));
-        (*left, *then) = ((*left + (now - *then).as_secs_f64() * self.hourly / HOUR).min(self.hourly), now);
-        if *left < count as f64 {
-            return Err(Reason::RateLimited.status(format!(
-                "this caller may look up {} keys an hour, and has {} left",
-                self.hourly,
-                left.floor()
-            )));
+    /// The key with which a version is blinded, if it is. It is an error if the daemon lacks that key.
+    pub fn key(&self, version: &Version) -> Result<Option<&BlindKey>, UnservableVersion> {
+        let Some(wanted) = version.manifest().blind_key else { return Ok(None) };
+        match self.keys.iter().find(|(id, _)| *id == wanted) {
+            Some((_, key)) => Ok(Some(key)),
+            None => Err(UnservableVersion::NoBlindKey { version: version.number(), key: wanted }),
         }
-        *left -= count as f64;
-        Ok(())
     }
 
+    /// Evaluates a request's blinded elements, once they have been taken from the caller's allowance and charged.
     pub async fn evaluate(
         &self,
         version: Version,
         caller: Caller,
         request: EvaluateRequest,
     ) -> Result<QueryResponse, Status> {
-        let key = self
-            .key(&version)
-            .map_err(Status::failed_precondition)?
-            .ok_or_else(|| wire::malformed("the version's keys aren't blinded"))?
-            .clone();
-        let (count, queries, digest) = (request.queries.len(), request.queries, version.digest());
+        let key = self.key(&version).map_err(|error| Status::failed_precondition(error.to_string()))?;
+        let key = key.ok_or_else(|| wire::malformed("the version's keys aren't blinded"))?.clone();
+        let EvaluateRequest { queries, manifest_digest, .. } = request;
+        let count = queries.len();
         if !(1..=wire::MAX_SMALL_BATCH).contains(&count) || queries.iter().any(|query| query.len() != ELEMENT) {
-            return Err(wire::malformed(format!(
-                "a request holds 1 to {} elements of {ELEMENT} bytes",
-                wire::MAX_SMALL_BATCH
-            )));
+            let limit = wire::MAX_SMALL_BATCH;
+            return Err(wire::malformed(format!("a request holds 1 to {limit} elements of {ELEMENT} bytes")));
         }
         self.spend(caller, count)?;
-        accounts::charge(&self.state, &version, caller, &queries, move |usage| usage.oprf_calls += count as u64)
-            .await?;
-        let evaluate = move || {
-            queries
-                .iter()
-                .map(|query| Ok(Answer::new(&digest, query, key.evaluate(query).map_err(wire::malformed)?.into())))
-                .collect()
+        self.accounts.charge(&version, caller, &queries, Charge::OprfCalls(count as u64)).await?;
+
+        let manifest = version.digest();
+        let answer = move |query: &Bytes| {
+            let element = key.evaluate(query).map_err(wire::malformed)?;
+            Ok(Answer::new(&manifest, query, element.into()))
         };
-        Ok(QueryResponse {
-            answers: crate::service::off_thread(count > 1, evaluate).await?,
-            manifest_digest: request.manifest_digest,
-        })
+        let effort = if count > 1 { Effort::Long } else { Effort::Brief };
+        let answers = blocking::run(effort, move || queries.iter().map(answer).collect()).await?;
+        Ok(QueryResponse { answers, manifest_digest })
+    }
+
+    /// Takes `count` evaluations from a caller's allowance, or none if it has fewer.
+    fn spend(&self, caller: Caller, count: usize) -> Result<(), Status> {
+        let hourly = self.hourly;
+        let mut allowances = self.allowances.lock();
+        let now = self.clock.instant();
+        let allowance = allowances.entry(caller).or_insert(Allowance { left: hourly, as_of: now });
+        let regained = (now - allowance.as_of).as_secs_f64() * hourly / SECONDS_IN_AN_HOUR;
+        *allowance = Allowance { left: (allowance.left + regained).min(hourly), as_of: now };
+        if allowance.left < count as f64 {
+            let left = allowance.left.floor();
+            let message = format!("this caller may look up {hourly} keys an hour, and has {left} left");
+            return Err(Reason::RateLimited.status(message));
+        }
+        allowance.left -= count as f64;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use sotto_schemas::Digest;
+
+    use super::*;
+
+    fn allowing(hourly: usize) -> Oprf {
+        let mut config = Config::new(Vec::new());
+        config.limits.oprf_calls = hourly;
+        Oprf::new(&config, Accounts::new(None))
+    }
+
+    #[test]
+    fn an_allowance_comes_back_evenly() {
+        let oprf = allowing(12);
+        oprf.spend(Caller::Anonymous, 12).unwrap();
+        let refusal = oprf.spend(Caller::Anonymous, 1).unwrap_err();
+        assert_eq!(Reason::of(&refusal), Some(Reason::RateLimited));
+
+        oprf.clock.skip(Duration::from_mins(15));
+        let refusal = oprf.spend(Caller::Anonymous, 4).unwrap_err();
+        assert_eq!(refusal.message(), "this caller may look up 12 keys an hour, and has 3 left");
+        oprf.spend(Caller::Anonymous, 3).unwrap();
+    }
+
+    #[test]
+    fn no_more_than_an_hours_allowance_is_saved_up() {
+        let oprf = allowing(12);
+        oprf.spend(Caller::Anonymous, 1).unwrap();
+        oprf.clock.skip(Duration::from_hours(24));
+        assert!(oprf.spend(Caller::Anonymous, 13).is_err());
+        oprf.spend(Caller::Anonymous, 12).unwrap();
+    }
+
+    #[test]
+    fn each_caller_has_its_own_allowance() {
+        let oprf = allowing(12);
+        for token in ["one", "two"] {
+            oprf.spend(Caller::Bearer(Digest::of(token.as_bytes())), 12).unwrap();
+        }
     }
 }

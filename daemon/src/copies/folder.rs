@@ -1,185 +1,200 @@
 //! The copies on disk, under their quota and expiry.
 //!
-//! A copy is the file `copies/STORE_ID-VERSION-CLIENT-NAME`: its entries in order of tag. All that the daemon knows of
-//! them is in the folder, so they outlive it, and replicas may share one.
+//! Each copy is a file in the state folder's `copies/`, and was last used when that file was last modified. All that the
+//! daemon knows of copies is in the folder, so they outlive it, and replicas may share one.
 
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use sotto_pir::pai::TAG;
+use sotto_clock::Clock;
+use sotto_schemas::Version;
 use sotto_schemas::wire::Reason;
-use sotto_schemas::{Digest, Version};
 use tempfile::NamedTempFile;
 use tonic::Status;
 
-use crate::Limits;
-use crate::gate::Caller;
+use super::copy_file::CopyFile;
+use super::file_name;
+use crate::caller::Caller;
+use crate::config::Config;
 
-/// A set-up's file, which is locked for as long as that runs.
-const PARTIAL: &str = ".partial-";
-/// A copy's time of last use is kept to within this, or a tenth of the expiry.
-const TOUCH: Duration = Duration::from_secs(60);
+/// A copy's time of last use is kept to within this, or to within a tenth of the expiry if that is less.
+const LAST_USE_PRECISION: Duration = Duration::from_mins(1);
 /// A copy that has gone unused for this long gives way to a new one, if there is no other room.
-const IDLE: Duration = Duration::from_secs(3600);
-/// Tags are uniform, so a few guesses find one. After this many the search halves, in case a client's aren't.
-const GUESSES: usize = 8;
+const IDLE: Duration = Duration::from_hours(1);
 
+/// The folder of all clients' copies.
 pub(crate) struct Folder {
     path: PathBuf,
-    pub limits: Limits,
+    /// The most bytes of all its files.
+    quota: u64,
+    /// The most copies of one token.
+    copies_each: usize,
+    /// How long a copy stays after its last use.
+    expiry: Duration,
+    clock: Clock,
+}
+
+/// A file in the folder. Listings sort by their last use, oldest first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Listing {
+    last_use: SystemTime,
+    name: String,
+    bytes: u64,
 }
 
 /// The file of a set-up that is under way. The copy comes first in it, and the pieces after. Dropping it removes it.
-pub(crate) struct Room {
+pub(super) struct Room {
     pub file: NamedTempFile,
+    /// The length of the finished copy.
     pub copy_bytes: u64,
+    /// The path of the finished copy.
     pub destination: PathBuf,
 }
 
-pub(super) fn name(version: &Version, caller: Caller, secret: &Digest) -> String {
-    let own = Digest::of(&[version.digest().0, secret.0].concat());
-    format!("{}-{}-{}-{own}", version.manifest().store_id, version.number(), caller.name())
-}
-
-/// Whether a file is a copy of an earlier version of the same store.
-fn is_before(name: &str, version: &Version) -> bool {
-    let number = name
-        .strip_prefix(&version.manifest().store_id.to_string())
-        .and_then(|rest| rest.split('-').nth(1)?.parse().ok());
-    number.is_some_and(|number: u64| number < version.number())
-}
-
-pub(super) fn failed(error: io::Error) -> Status {
+/// Logs a failure of the disk, and returns what the caller hears of it.
+pub(super) fn disk_failure(error: io::Error) -> Status {
     tracing::error!("can't use the folder of copies: {error}");
     Status::internal("the daemon can't use its folder of copies")
 }
 
 impl Folder {
-    pub fn new(state: &Path, limits: Limits) -> Self {
-        Self { path: state.join("copies"), limits }
+    /// The folder of a daemon that has a state folder. It is made at the first set-up.
+    pub fn new(config: &Config) -> Option<Self> {
+        Some(Self {
+            path: config.state.as_ref()?.join("copies"),
+            quota: config.limits.copy_quota,
+            copies_each: config.limits.copies_each,
+            expiry: config.limits.copy_expiry,
+            clock: config.clock.clone(),
+        })
     }
 
     /// Removes what has expired, what a killed daemon left, and the copies of versions before the `oldest` of each table.
-    /// Returns each other file's time of last use, name and length, oldest first.
-    pub fn sweep(&self, oldest: &[Version]) -> Vec<(SystemTime, String, u64)> {
-        let keep = |entry: fs::DirEntry| {
-            let (name, file) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
-            let is_over = match name.starts_with(PARTIAL) {
-                // A new one has no length until it is locked.
-                true => {
-                    (file.len() > 0 || self.has_expired(&file)) && File::open(entry.path()).ok()?.try_lock().is_ok()
-                }
-                false => self.has_expired(&file) || oldest.iter().any(|version| is_before(&name, version)),
-            };
-            (!is_over || fs::remove_file(entry.path()).is_err()).then_some((file.modified().ok()?, name, file.len()))
+    pub fn sweep(&self, oldest: &[Version]) {
+        self.sweep_and_list(oldest);
+    }
+
+    /// Does what [`Folder::sweep`] does, and lists the files that stay, oldest first.
+    fn sweep_and_list(&self, oldest: &[Version]) -> Vec<Listing> {
+        let Ok(entries) = fs::read_dir(&self.path) else { return Vec::new() };
+        let mut listings: Vec<_> = entries.flatten().filter_map(|entry| self.sweep_file(&entry, oldest)).collect();
+        listings.sort();
+        listings
+    }
+
+    /// Removes a file if it is of no more use, and otherwise lists it. One that vanishes meanwhile isn't listed.
+    fn sweep_file(&self, entry: &fs::DirEntry, oldest: &[Version]) -> Option<Listing> {
+        let name = entry.file_name().into_string().ok()?;
+        let metadata = entry.metadata().ok()?;
+        let is_over = if file_name::is_partial(&name) {
+            // A new one has no length until it is locked.
+            let should_be_locked = metadata.len() > 0 || self.has_expired(&metadata);
+            should_be_locked && File::open(entry.path()).ok()?.try_lock().is_ok()
+        } else {
+            self.has_expired(&metadata) || oldest.iter().any(|version| file_name::is_before(&name, version))
         };
-        let mut kept: Vec<_> = fs::read_dir(&self.path).into_iter().flatten().flatten().filter_map(keep).collect();
-        kept.sort();
-        kept
+        if is_over && fs::remove_file(entry.path()).is_ok() {
+            return None;
+        }
+        Some(Listing { last_use: metadata.modified().ok()?, name, bytes: metadata.len() })
     }
 
-    fn has_expired(&self, file: &fs::Metadata) -> bool {
-        age(file) > self.limits.copy_expiry
-    }
-
-    /// Makes room for a set-up. The copy that it replaces goes first, since its client has given that up.
-    pub fn reserve(
+    /// Makes room for the set-up of the copy called `name`. If there is such a copy it goes first, since its client has
+    /// given it up.
+    pub(super) fn reserve(
         &self,
-        name: String,
+        name: &str,
         version: &Version,
         caller: Caller,
         copy_bytes: u64,
         pieces_bytes: u64,
     ) -> Result<Room, Status> {
-        fs::create_dir_all(&self.path).map_err(failed)?;
-        let alone = File::open(&self.path).map_err(failed)?;
-        alone.lock().map_err(failed)?;
-        let _ = fs::remove_file(self.path.join(&name));
-        let (files, client, needed) = (self.sweep(&[]), caller.name(), copy_bytes + pieces_bytes);
-        let is_own = |name: &str| caller.0.is_some() && name.split('-').nth(2) == Some(&client);
-        let surplus =
-            files.iter().filter(|(_, name, _)| is_own(name)).rev().skip(self.limits.copies_each.saturating_sub(1));
-        let spare = files.iter().filter(|(used, name, _)| {
-            !name.starts_with(PARTIAL) && (is_before(name, version) || used.elapsed().is_ok_and(|time| time > IDLE))
-        });
+        fs::create_dir_all(&self.path).map_err(disk_failure)?;
+        // Two set-ups, of this daemon or of a replica, must not count on the same room.
+        let folder_lock = File::open(&self.path).map_err(disk_failure)?;
+        folder_lock.lock().map_err(disk_failure)?;
 
-        let (mut used, mut going) = (files.iter().map(|(.., length)| length).sum::<u64>(), Vec::new());
-        for ((_, name, length), must_go) in surplus.map(|file| (file, true)).chain(spare.map(|file| (file, false))) {
-            if (must_go || used + needed > self.limits.copy_quota) && !going.contains(&name) {
-                used -= length;
-                going.push(name);
+        let destination = self.path.join(name);
+        let _ = fs::remove_file(&destination);
+        let needed = copy_bytes + pieces_bytes;
+        let files = self.sweep_and_list(&[]);
+        for eviction in self.choose_evictions(&files, version, caller, needed)? {
+            let _ = fs::remove_file(self.path.join(&eviction.name));
+        }
+
+        let file = tempfile::Builder::new().prefix(file_name::PARTIAL).tempfile_in(&self.path).map_err(disk_failure)?;
+        file.as_file().lock().map_err(disk_failure)?;
+        file.as_file().set_len(needed).map_err(disk_failure)?;
+        Ok(Room { file, copy_bytes, destination })
+    }
+
+    /// The copies that must go for a caller to set up one more, which takes `needed` bytes. If there can't be room, the
+    /// set-up is refused and none goes.
+    fn choose_evictions<'a>(
+        &self,
+        files: &'a [Listing],
+        version: &Version,
+        caller: Caller,
+        needed: u64,
+    ) -> Result<Vec<&'a Listing>, Status> {
+        let mut evictions = Vec::new();
+        if caller != Caller::Anonymous {
+            // With the new copy, the token must have no more than its limit.
+            let client = caller.name();
+            let own_newest_first = files.iter().rev().filter(|file| file_name::owner(&file.name) == Some(&client));
+            evictions.extend(own_newest_first.skip(self.copies_each.saturating_sub(1)));
+        }
+        let mut used: u64 = files.iter().map(|file| file.bytes).sum();
+        used -= evictions.iter().map(|file| file.bytes).sum::<u64>();
+
+        for file in files {
+            if used + needed > self.quota && self.gives_way(file, version) && !evictions.contains(&file) {
+                used -= file.bytes;
+                evictions.push(file);
             }
         }
-        if used + needed > self.limits.copy_quota {
+        if used + needed > self.quota {
             tracing::warn!(used, needed, "refusing a set-up, which would pass --copy-quota");
-            return Err(Reason::NoRoom
-                .status(format!("a set-up needs {needed} bytes, which would pass the daemon's quota for copies")));
+            let message = format!("a set-up needs {needed} bytes, which would pass the daemon's quota for copies");
+            return Err(Reason::NoRoom.status(message));
         }
-        going.into_iter().for_each(|name| drop(fs::remove_file(self.path.join(name))));
-        let file = tempfile::Builder::new().prefix(PARTIAL).tempfile_in(&self.path).map_err(failed)?;
-        file.as_file().lock().and_then(|()| file.as_file().set_len(needed)).map_err(failed)?;
-        Ok(Room { file, copy_bytes, destination: self.path.join(name) })
+        Ok(evictions)
     }
 
-    pub fn open(&self, name: &str, copy_bytes: u64, entry_bytes: usize) -> Result<Copy, Status> {
+    /// Whether a file may be removed to make room for a copy of `version`.
+    fn gives_way(&self, file: &Listing, version: &Version) -> bool {
+        if file_name::is_partial(&file.name) {
+            return false;
+        }
+        file_name::is_before(&file.name, version) || self.clock.age_of(file.last_use) > IDLE
+    }
+
+    /// Opens the copy called `name`, which counts as a use of it.
+    pub(super) fn open(&self, name: &str, copy_bytes: u64, entry_bytes: usize) -> Result<CopyFile, Status> {
         let unknown = || Reason::UnknownCopy.status("the daemon has no such copy");
-        let file = File::open(self.path.join(name))
-            .map_err(|error| if error.kind() == io::ErrorKind::NotFound { unknown() } else { failed(error) })?;
-        // In one that has been cut short, a key would pass for absent.
-        let metadata = Some(file.metadata().map_err(failed)?)
-            .filter(|file| file.len() == copy_bytes && !self.has_expired(file))
-            .ok_or_else(unknown)?;
-        if age(&metadata) > TOUCH.min(self.limits.copy_expiry / 10) {
-            file.set_modified(SystemTime::now()).map_err(failed)?;
+        let file = match File::open(self.path.join(name)) {
+            Ok(file) => file,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(unknown()),
+            Err(error) => return Err(disk_failure(error)),
+        };
+        let metadata = file.metadata().map_err(disk_failure)?;
+        // In a copy that has been cut short, a key would pass for absent.
+        if metadata.len() != copy_bytes || self.has_expired(&metadata) {
+            return Err(unknown());
         }
-        Ok(Copy { file, entries: metadata.len() / entry_bytes as u64, entry_bytes })
-    }
-}
-
-fn age(file: &fs::Metadata) -> Duration {
-    file.modified().ok().and_then(|time| time.elapsed().ok()).unwrap_or_default()
-}
-
-pub(crate) struct Copy {
-    file: File,
-    entries: u64,
-    entry_bytes: usize,
-}
-
-impl Copy {
-    fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<(), Status> {
-        #[cfg(unix)]
-        return std::os::unix::fs::FileExt::read_exact_at(&self.file, bytes, offset).map_err(failed);
-        #[cfg(not(unix))]
-        io::Seek::seek(&mut &self.file, io::SeekFrom::Start(offset))
-            .and_then(|_| io::Read::read_exact(&mut &self.file, bytes))
-            .map_err(failed)
+        if self.time_unused(&metadata) > LAST_USE_PRECISION.min(self.expiry / 10) {
+            file.set_modified(self.clock.now()).map_err(disk_failure)?;
+        }
+        Ok(CopyFile { file, entries: copy_bytes / entry_bytes as u64, entry_bytes })
     }
 
-    /// The entry with this tag, without it.
-    pub fn find(&self, tag: [u8; TAG]) -> Result<Option<Vec<u8>>, Status> {
-        let (wanted, mut places, mut tags, mut guesses) =
-            (u128::from_be_bytes(tag), 0..self.entries, 0..u128::MAX, 0..GUESSES);
-        while !places.is_empty() {
-            let share = guesses
-                .next()
-                .map_or(0.5, |_| wanted.saturating_sub(tags.start) as f64 / tags.end.saturating_sub(tags.start) as f64);
-            let (place, mut found) = (
-                (places.start + ((places.end - places.start) as f64 * share.min(1.0)) as u64).min(places.end - 1),
-                [0; TAG],
-            );
-            self.read(place * self.entry_bytes as u64, &mut found)?;
-            match u128::from_be_bytes(found) {
-                found if found < wanted => (places.start, tags.start) = (place + 1, found),
-                found if found > wanted => (places.end, tags.end) = (place, found),
-                _ => {
-                    let mut entry = vec![0; self.entry_bytes - TAG];
-                    return self.read(place * self.entry_bytes as u64 + TAG as u64, &mut entry).map(|()| Some(entry));
-                }
-            }
-        }
-        Ok(None)
+    fn has_expired(&self, file: &fs::Metadata) -> bool {
+        self.time_unused(file) > self.expiry
+    }
+
+    fn time_unused(&self, file: &fs::Metadata) -> Duration {
+        file.modified().map_or(Duration::ZERO, |last_use| self.clock.age_of(last_use))
     }
 }

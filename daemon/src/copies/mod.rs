@@ -1,93 +1,146 @@
 //! The clients' own copies of a table: setting one up, and fetching from it.
 
+mod copy_file;
+mod file_name;
 mod folder;
 mod set_up;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-pub(crate) use folder::Folder;
-use futures::stream::BoxStream;
-use sotto_pir::blind::ELEMENT;
+use bytes::Bytes;
+use sotto_pir::blind::{BlindKey, ELEMENT};
 use sotto_pir::pai::{Pai, TAG};
+use sotto_schemas::Version;
 use sotto_schemas::wire::copies_server::Copies;
-use sotto_schemas::wire::{self, Answer, CopyName, FetchRequest, QueryResponse, SetUpRequest, SetUpResponse};
+use sotto_schemas::wire::{self, Answer, CopyName, FetchRequest, QueryResponse, SetUpRequest};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::accounts;
-use crate::catalog::Held;
+pub(crate) use self::folder::Folder;
+use self::folder::disk_failure;
+use self::set_up::SetUpStream;
+use crate::accounts::{Accounts, Charge};
+use crate::blocking::{self, Effort};
+use crate::caller::Caller;
 use crate::connection::Activity;
-use crate::gate::Caller;
-use crate::service::{Service, digest, off_thread};
+use crate::loaded_version::LoadedVersion;
+use crate::oprf::Oprf;
+use crate::request::parse_digest;
+use crate::tables::Tables;
+use crate::turns::Turns;
 
-fn copying(held: &Held) -> Result<&Pai, Status> {
-    held.version.scheme().copying().ok_or_else(|| wire::malformed("this version's scheme has no copies"))
+/// A set-up may stall for this many times a call's timeout, since its client has much to compute between messages.
+const SET_UP_TIMEOUTS: u32 = 4;
+/// One lookup of entries up to this long takes less time than handing it to another thread would.
+const SMALL_ENTRY_BYTES: usize = 16 << 10;
+
+/// The service `Copies`.
+pub(crate) struct CopyService {
+    pub tables: Arc<Tables>,
+    /// Where the copies are, if the daemon has a state folder.
+    pub folder: Option<Arc<Folder>>,
+    pub turns: Turns,
+    /// How long an ordinary call may take.
+    pub timeout: Duration,
+    pub oprf: Arc<Oprf>,
+    pub accounts: Accounts,
 }
 
-impl Service {
-    /// The version of a copy, its folder, and its file's name.
-    fn copy(&self, name: Option<CopyName>, caller: Caller) -> Result<(Arc<Held>, Arc<Folder>, String), Status> {
+/// Where the copy that a request names is, or will be.
+struct CopyAddress {
+    /// The version that it is a copy of.
+    loaded: Arc<LoadedVersion>,
+    folder: Arc<Folder>,
+    file_name: String,
+}
+
+impl CopyService {
+    fn locate(&self, name: Option<CopyName>, caller: Caller) -> Result<CopyAddress, Status> {
         let name = name.ok_or_else(|| wire::malformed("the request names no copy"))?;
-        let held = self.held(&name.table, &name.manifest_digest)?;
-        let folder = self.copies.clone().ok_or_else(|| wire::malformed("the daemon keeps no copies"))?;
-        let file = folder::name(&held.version, caller, &digest(&name.secret)?);
-        Ok((held, folder, file))
+        let loaded = self.tables.version(&name.table, &name.manifest_digest)?;
+        let folder = self.folder.clone().ok_or_else(|| wire::malformed("the daemon keeps no copies"))?;
+        let file_name = file_name::of_copy(&loaded.version, caller, &parse_digest(&name.secret)?);
+        Ok(CopyAddress { loaded, folder, file_name })
+    }
+}
+
+/// A version's scheme, or the refusal of the request if that scheme has no copies.
+fn copying_scheme(version: &Version) -> Result<&Pai, Status> {
+    version.scheme().copying().ok_or_else(|| wire::malformed("this version's scheme has no copies"))
+}
+
+/// Refuses a fetch that has too few or too many queries, or one of the wrong length.
+fn check_fetch(pai: &Pai, queries: &[Bytes]) -> Result<(), Status> {
+    let limit = wire::fetch_limit(pai.shuffle().entry_bytes());
+    let length = if pai.is_chargeable() { ELEMENT } else { TAG };
+    if !(1..=limit).contains(&queries.len()) || queries.iter().any(|query| query.len() != length) {
+        return Err(wire::malformed(format!(
+            "a request for this version holds 1 to {limit} queries of {length} bytes"
+        )));
+    }
+    Ok(())
+}
+
+/// The tag that a checked query asks for. A chargeable table's is made with its key, and any other's is the query itself.
+fn tag_of(query: &[u8], chargeable_key: Option<&BlindKey>) -> Result<[u8; TAG], Status> {
+    match chargeable_key {
+        Some(key) => key.tag(query).map_err(wire::malformed),
+        None => Ok(std::array::from_fn(|index| query[index])),
     }
 }
 
 #[tonic::async_trait]
-impl Copies for Service {
-    type SetUpStream = BoxStream<'static, Result<SetUpResponse, Status>>;
+impl Copies for CopyService {
+    type SetUpStream = SetUpStream;
 
-    async fn set_up(&self, request: Request<Streaming<SetUpRequest>>) -> Result<Response<Self::SetUpStream>, Status> {
-        let (caller, call) = (Caller::of(&request), request.extensions().get().map(Activity::call));
+    async fn set_up(&self, request: Request<Streaming<SetUpRequest>>) -> Result<Response<SetUpStream>, Status> {
+        let caller = Caller::of(&request);
+        // The gate lets go of the connection when this returns, which is long before the set-up ends.
+        let active_call = request.extensions().get().map(Activity::call);
         let mut incoming = request.into_inner();
-        let (held, folder, name) = self.copy(incoming.message().await?.and_then(|first| first.start), caller)?;
-        let (shuffle, turn) = (*copying(&held)?.shuffle(), self.gate.turn().await?);
-        let (copy_bytes, limits, version) =
-            (shuffle.copy_bytes(held.version.manifest().keys), folder.limits, held.version.clone());
-        let room = off_thread(true, move || folder.reserve(name, &version, caller, copy_bytes, shuffle.pieces_bytes()))
-            .await?;
-        // Between its turns a client has much to compute.
-        Ok(Response::new(set_up::start(
-            shuffle,
-            held.bodies(),
-            room,
-            incoming,
-            limits.timeout.saturating_mul(4),
-            (turn, call),
-        )))
+        let name = incoming.message().await?.and_then(|first| first.start);
+        let CopyAddress { loaded, folder, file_name } = self.locate(name, caller)?;
+        let version = loaded.version.clone();
+        let shuffle = *copying_scheme(&version)?.shuffle();
+
+        let turn = self.turns.take().await?;
+        let copy_bytes = shuffle.copy_bytes(version.manifest().keys);
+        let reserve = move || folder.reserve(&file_name, &version, caller, copy_bytes, shuffle.pieces_bytes());
+        let room = blocking::run(Effort::Long, reserve).await?;
+        let patience = self.timeout.saturating_mul(SET_UP_TIMEOUTS);
+        Ok(Response::new(set_up::start(shuffle, loaded.bodies(), room, incoming, patience, (turn, active_call))))
     }
 
     async fn fetch(&self, request: Request<FetchRequest>) -> Result<Response<QueryResponse>, Status> {
-        let (caller, FetchRequest { copy, queries }) = (Caller::of(&request), request.into_inner());
-        let (held, folder, name) = self.copy(copy, caller)?;
-        let (pai, manifest, count) = (copying(&held)?, held.version.digest(), queries.len());
-        let (entry_bytes, length) = (pai.shuffle().entry_bytes(), if pai.is_chargeable() { ELEMENT } else { TAG });
-        if !(1..=wire::fetch_limit(entry_bytes)).contains(&count) || queries.iter().any(|query| query.len() != length) {
-            return Err(wire::malformed(format!(
-                "a request for this version holds 1 to {} queries of {length} bytes",
-                wire::fetch_limit(entry_bytes)
-            )));
-        }
-        let (key, asked) =
-            (self.oprf.key(&held.version).ok().flatten().filter(|_| pai.is_chargeable()).cloned(), queries.clone());
-        let copy_bytes = pai.shuffle().copy_bytes(held.version.manifest().keys);
-        let fetch = move || {
-            let copy = folder.open(&name, copy_bytes, entry_bytes)?;
-            let answer = |query: &bytes::Bytes| {
-                let tag =
-                    key.as_ref().map_or_else(|| Ok(std::array::from_fn(|index| query[index])), |key| key.tag(query));
-                Ok(Answer::new(&manifest, query, copy.find(tag.map_err(wire::malformed)?)?.unwrap_or_default()))
+        let caller = Caller::of(&request);
+        let FetchRequest { copy, queries } = request.into_inner();
+        let CopyAddress { loaded, folder, file_name } = self.locate(copy, caller)?;
+        let version = &loaded.version;
+        let pai = copying_scheme(version)?;
+        check_fetch(pai, &queries)?;
+
+        let manifest = version.digest();
+        let entry_bytes = pai.shuffle().entry_bytes();
+        let copy_bytes = pai.shuffle().copy_bytes(version.manifest().keys);
+        let key = if pai.is_chargeable() { self.oprf.key(version).ok().flatten().cloned() } else { None };
+        let own_queries = queries.clone();
+        let look_up = move || {
+            let copy = folder.open(&file_name, copy_bytes, entry_bytes)?;
+            let answer = |query: &Bytes| {
+                let entry = copy.find(tag_of(query, key.as_ref())?).map_err(disk_failure)?;
+                Ok(Answer::new(&manifest, query, entry.unwrap_or_default()))
             };
-            asked.iter().map(answer).collect::<Result<Vec<_>, Status>>()
+            own_queries.iter().map(answer).collect::<Result<Vec<_>, Status>>()
         };
-        // One small lookup takes less time than handing it to another thread would.
-        let answers = off_thread(count > pai.ways() || entry_bytes > 16 << 10, fetch).await?;
-        let hits = answers.iter().filter(|answer| !answer.body.is_empty()).count() as u64;
-        let add = move |usage: &mut accounts::Usage| {
-            (usage.lookups, usage.hits) = (usage.lookups + count as u64, usage.hits + hits)
-        };
-        accounts::charge(&self.state, &held.version, caller, &queries, add).await?;
+        let is_one_small_lookup = queries.len() <= pai.ways() && entry_bytes <= SMALL_ENTRY_BYTES;
+        let effort = if is_one_small_lookup { Effort::Brief } else { Effort::Long };
+        let answers = blocking::run(effort, look_up).await?;
+
+        let hits = answers.iter().filter(|answer| !answer.body.is_empty()).count();
+        let charge = Charge::Lookups { count: queries.len() as u64, hits: hits as u64 };
+        self.accounts.charge(version, caller, &queries, charge).await?;
         Ok(Response::new(QueryResponse { answers, manifest_digest: manifest.0.to_vec().into() }))
     }
 }

@@ -1,6 +1,10 @@
 //! The daemon's side of a set-up, which only moves bytes. If it ends early, its one file goes with it.
+//!
+//! First the client gets the table a batch at a time, and returns for each batch a piece for every pile. Then it gets
+//! the pieces a pile at a time, and returns each pile's entries, which together are its copy.
 
 use std::io::SeekFrom;
+use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,15 +14,28 @@ use sotto_schemas::wire::{self, SetUpRequest, SetUpResponse};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
 use tonic::{Status, Streaming};
 
-use super::folder::{Room, failed};
+use super::folder::{Room, disk_failure};
 
+/// How many messages may wait for the client to read them.
+const MESSAGES_IN_FLIGHT: usize = 2;
+
+/// The daemon's messages in a set-up.
+pub(super) type SetUpStream = BoxStream<'static, Result<SetUpResponse, Status>>;
+
+/// A set-up that is under way.
 struct SetUp {
+    shuffle: Shuffle,
     incoming: Streaming<SetUpRequest>,
     outgoing: mpsc::Sender<Result<SetUpResponse, Status>>,
+    /// How long the client may take over one message.
     patience: Duration,
+    /// The room's file, opened for async calls.
     file: File,
+    /// The length of the finished copy, which is also where the pieces start in the file.
+    copy_bytes: u64,
 }
 
 /// Runs a set-up of the table in `shards`, and holds `guards` until it ends.
@@ -29,85 +46,122 @@ pub(super) fn start(
     incoming: Streaming<SetUpRequest>,
     patience: Duration,
     guards: impl Send + 'static,
-) -> BoxStream<'static, Result<SetUpResponse, Status>> {
-    let (outgoing, mut sent) = mpsc::channel(2);
-    let running = tokio::spawn(async move {
-        let (_guards, file) = (guards, File::from_std(room.file.as_file().try_clone().map_err(failed)?));
-        SetUp { incoming, outgoing, patience, file }.run(&shuffle, shards, room).await
+) -> SetUpStream {
+    let (outgoing, mut messages) = mpsc::channel(MESSAGES_IN_FLIGHT);
+    let task = tokio::spawn(async move {
+        let _guards = guards;
+        let file = File::from_std(room.file.as_file().try_clone().map_err(disk_failure)?);
+        let set_up = SetUp { shuffle, incoming, outgoing, patience, file, copy_bytes: room.copy_bytes };
+        set_up.run(shards, room).await
     });
-    let end = stream::once(running)
-        .filter_map(async |ended| ended.unwrap_or_else(|_| Err(Status::internal("the set-up failed"))).err().map(Err));
-    stream::poll_fn(move |context| sent.poll_recv(context)).chain(end).boxed()
+    let failure = stream::once(task).filter_map(async |outcome| match outcome {
+        Ok(Ok(())) => None,
+        Ok(Err(status)) => Some(Err(status)),
+        Err(_) => Some(Err(Status::internal("the set-up failed"))),
+    });
+    stream::poll_fn(move |context| messages.poll_recv(context)).chain(failure).boxed()
 }
 
-fn stalled<T>(_: T) -> Status {
+fn stalled() -> Status {
     Status::deadline_exceeded("the set-up stalled")
 }
 
 impl SetUp {
-    async fn run(mut self, shuffle: &Shuffle, shards: Vec<Bytes>, room: Room) -> Result<(), Status> {
-        let (mut shards, mut shard) = (shards.into_iter(), Bytes::new());
-        let piece_at = |batch: usize, bucket: usize| {
-            room.copy_bytes + (batch * shuffle.buckets() + bucket) as u64 * shuffle.piece_bytes() as u64
-        };
-        for batch in 0..shuffle.batches() {
-            let mut left = shuffle.batch_bytes(batch);
+    async fn run(mut self, shards: Vec<Bytes>, room: Room) -> Result<(), Status> {
+        self.scatter(shards).await?;
+        self.gather().await?;
+        self.keep(room).await.map_err(disk_failure)
+    }
+
+    /// Sends each batch of the table, and stores the pieces that come back for it.
+    async fn scatter(&mut self, shards: Vec<Bytes>) -> Result<(), Status> {
+        let mut shards = shards.into_iter();
+        let mut rest_of_shard = Bytes::new();
+        for batch in 0..self.shuffle.batches() {
+            let mut left = self.shuffle.batch_bytes(batch);
             while left > 0 {
-                if shard.is_empty() {
-                    shard = shards.next().ok_or_else(|| Status::internal("a shard is missing"))?;
+                if rest_of_shard.is_empty() {
+                    rest_of_shard = shards.next().ok_or_else(|| Status::internal("a shard is missing"))?;
                 }
-                let data = shard.split_to(left.min(shard.len()).min(wire::HINT_CHUNK));
+                let data = rest_of_shard.split_to(left.min(rest_of_shard.len()).min(wire::HINT_CHUNK));
                 left -= data.len();
                 self.send(data).await?;
             }
-            if self.receive(piece_at(batch, 0), piece_at(batch + 1, 0)).await? < piece_at(batch + 1, 0) {
+            let start = self.piece_offset(batch, 0);
+            let end = self.piece_offset(batch + 1, 0);
+            if self.receive(start, end).await? < end {
                 return Err(wire::malformed("a batch's pieces are too short"));
             }
         }
+        Ok(())
+    }
 
-        let mut end = 0;
-        for bucket in 0..shuffle.buckets() {
-            for batch in 0..shuffle.batches() {
-                self.file.seek(SeekFrom::Start(piece_at(batch, bucket))).await.map_err(failed)?;
-                for start in (0..shuffle.piece_bytes()).step_by(wire::HINT_CHUNK) {
-                    let mut data = vec![0; wire::HINT_CHUNK.min(shuffle.piece_bytes() - start)];
-                    self.file.read_exact(&mut data).await.map_err(failed)?;
-                    self.send(data.into()).await?;
-                }
+    /// Sends each pile's pieces, and adds the entries that come back to the copy.
+    async fn gather(&mut self) -> Result<(), Status> {
+        let mut copy_end = 0;
+        for pile in 0..self.shuffle.buckets() {
+            for batch in 0..self.shuffle.batches() {
+                self.send_piece(batch, pile).await?;
             }
-            end = self.receive(end, room.copy_bytes).await?;
+            copy_end = self.receive(copy_end, self.copy_bytes).await?;
         }
-        if end < room.copy_bytes {
+        if copy_end < self.copy_bytes {
             return Err(wire::malformed("the copy is too short"));
         }
-        self.file.set_len(end).await.map_err(failed)?;
-        self.file.sync_all().await.map_err(failed)?;
-        let folder = room.destination.parent().map(std::path::Path::to_owned).unwrap_or_default();
-        room.file.persist(room.destination).map_err(|failure| failed(failure.error))?;
-        File::open(folder).await.map_err(failed)?.sync_all().await.map_err(failed)
+        Ok(())
+    }
+
+    /// Cuts the pieces off the file, and gives the copy its name once it is on disk.
+    async fn keep(&mut self, room: Room) -> std::io::Result<()> {
+        self.file.set_len(self.copy_bytes).await?;
+        self.file.sync_all().await?;
+        room.file.persist(&room.destination).map_err(|failure| failure.error)?;
+        let folder = room.destination.parent().unwrap_or(Path::new(""));
+        File::open(folder).await?.sync_all().await
+    }
+
+    /// Where in the file the piece lies that a batch sends to a pile.
+    fn piece_offset(&self, batch: usize, pile: usize) -> u64 {
+        let pieces_before = batch * self.shuffle.buckets() + pile;
+        self.copy_bytes + pieces_before as u64 * self.shuffle.piece_bytes() as u64
+    }
+
+    async fn send_piece(&mut self, batch: usize, pile: usize) -> Result<(), Status> {
+        let piece_bytes = self.shuffle.piece_bytes();
+        self.file.seek(SeekFrom::Start(self.piece_offset(batch, pile))).await.map_err(disk_failure)?;
+        for start in (0..piece_bytes).step_by(wire::HINT_CHUNK) {
+            let mut data = vec![0; wire::HINT_CHUNK.min(piece_bytes - start)];
+            self.file.read_exact(&mut data).await.map_err(disk_failure)?;
+            self.send(data.into()).await?;
+        }
+        Ok(())
     }
 
     async fn send(&mut self, data: Bytes) -> Result<(), Status> {
-        self.outgoing.send_timeout(Ok(SetUpResponse { data }), self.patience).await.map_err(stalled)
+        self.outgoing.send_timeout(Ok(SetUpResponse { data }), self.patience).await.map_err(|_| stalled())
     }
 
-    /// Writes a turn of the client's at `start`, no further than `limit`, and returns where it ends.
-    async fn receive(&mut self, mut start: u64, limit: u64) -> Result<u64, Status> {
-        self.file.seek(SeekFrom::Start(start)).await.map_err(failed)?;
-        // A turn has a deadline that grows with its data, so that a client can't hold it by dripping bytes.
-        let mut deadline = tokio::time::Instant::now() + self.patience;
+    /// Writes the client's messages, up to an empty one, from `start` and no further than `limit`. Returns where they
+    /// end.
+    async fn receive(&mut self, start: u64, limit: u64) -> Result<u64, Status> {
+        self.file.seek(SeekFrom::Start(start)).await.map_err(disk_failure)?;
+        let mut end = start;
+        let mut deadline = Instant::now() + self.patience;
         loop {
-            let message = tokio::time::timeout_at(deadline, self.incoming.message()).await.map_err(stalled)??;
+            let message = timeout_at(deadline, self.incoming.message()).await.map_err(|_| stalled())??;
             let data = message.ok_or_else(|| Status::cancelled("the set-up was broken off"))?.data;
-            start += data.len() as u64;
-            deadline += self.patience.mul_f64(data.len() as f64 / wire::HINT_CHUNK as f64);
-            deadline = deadline.min(tokio::time::Instant::now() + self.patience);
             if data.is_empty() {
-                return self.file.flush().await.map(|()| start).map_err(failed);
-            } else if start > limit {
+                self.file.flush().await.map_err(disk_failure)?;
+                return Ok(end);
+            }
+            end += data.len() as u64;
+            if end > limit {
                 return Err(wire::malformed("the client has sent more than the set-up takes"));
             }
-            self.file.write_all(&data).await.map_err(failed)?;
+            // The deadline moves in proportion to the data, so that a client can't hold its turn by dripping bytes.
+            let extension = self.patience.mul_f64(data.len() as f64 / wire::HINT_CHUNK as f64);
+            deadline = (deadline + extension).min(Instant::now() + self.patience);
+            self.file.write_all(&data).await.map_err(disk_failure)?;
         }
     }
 }

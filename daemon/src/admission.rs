@@ -1,0 +1,51 @@
+//! Whether the daemon is set up to serve a version.
+
+use std::sync::Arc;
+
+use sotto_schemas::Version;
+
+use crate::config::Config;
+use crate::error::UnservableVersion;
+use crate::oprf::Oprf;
+
+/// What a daemon has, of the things that some versions need.
+#[derive(Clone)]
+pub(crate) struct Admission {
+    is_part: bool,
+    has_state_folder: bool,
+    has_tokens: bool,
+    oprf: Arc<Oprf>,
+}
+
+impl Admission {
+    pub fn new(config: &Config, oprf: Arc<Oprf>) -> Self {
+        Self {
+            is_part: config.share.is_some(),
+            has_state_folder: config.state.is_some(),
+            has_tokens: config.tokens.is_some(),
+            oprf,
+        }
+    }
+
+    /// Refuses a version that needs something which the daemon lacks.
+    pub fn check(&self, version: &Version) -> Result<(), UnservableVersion> {
+        if version.scheme().copying().is_some() {
+            let scheme = version.manifest().scheme.name().name();
+            if self.is_part {
+                return Err(UnservableVersion::NothingToShare(scheme));
+            }
+            if !self.has_state_folder {
+                return Err(UnservableVersion::NoStateFolder(scheme));
+            }
+        }
+        // A part needs no blinding key, since its front evaluates the OPRF.
+        if self.is_part {
+            return Ok(());
+        }
+        let blind_key = self.oprf.key(version)?;
+        if blind_key.is_some() && !self.has_tokens {
+            tracing::warn!("without --token-file, all callers share one limit and one account");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! One pass over a table, which answers all the queries that ask for the same rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use rayon::prelude::*;
+use sotto_kernels::gpu::Gpu;
+use sotto_kernels::{Kernel, Product, Vectors};
+use sotto_pir::scheme::Engine;
+use sotto_schemas::wire::Answer;
+use sotto_schemas::{FormatError, Shard};
+
+use crate::loaded_version::LoadedVersion;
+use crate::metrics::Metrics;
+
+/// The most queries in a pass on the CPU. By then arithmetic is the limit, and more would only make each wait longer.
+const CPU_PASS: usize = 32;
+/// The most queries in a pass on a GPU, where arithmetic becomes the limit later than on a CPU.
+const GPU_PASS: usize = 256;
+
+/// What a daemon scans with.
+#[derive(Clone, Copy)]
+pub(crate) struct Hardware {
+    pub kernel: Kernel,
+    pub gpu: Option<&'static Gpu>,
+}
+
+impl Hardware {
+    /// The most queries that share a pass.
+    pub fn max_pass(self) -> usize {
+        if self.gpu.is_some() { GPU_PASS } else { CPU_PASS }
+    }
+}
+
+/// What a scan gives back for each query. All scans of one daemon have the same output.
+#[derive(Clone, Copy)]
+pub(crate) enum Output {
+    /// The finished answer, for a client.
+    Answer,
+    /// The sums over a part's shards, for its front to add to those of the other parts.
+    Sums,
+}
+
+/// One request's queries, which have been checked.
+pub(crate) struct Scan {
+    pub loaded: Arc<LoadedVersion>,
+    pub partition: u32,
+    pub rows: Range<usize>,
+    pub queries: Vec<Bytes>,
+    pub output: Output,
+}
+
+impl Scan {
+    /// Whether one pass can serve both scans.
+    pub fn reads_same_rows_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.loaded, &other.loaded) && self.partition == other.partition && self.rows == other.rows
+    }
+}
+
+/// Why a pass failed. It is logged, and callers hear only that it did.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum PassError {
+    #[error("no such partition")]
+    NoPartition,
+    #[error(transparent)]
+    Shard(#[from] FormatError),
+    #[error(transparent)]
+    Scheme(#[from] sotto_pir::Error),
+}
+
+/// Answers the queries of one or more scans that read the same rows, in order.
+pub(super) fn run(scans: &[Scan], hardware: Hardware, metrics: &Metrics) -> Result<Vec<Answer>, PassError> {
+    let Scan { loaded, partition, rows, output, .. } = &scans[0];
+    let partition = loaded.version.turned_to(*partition).ok_or(PassError::NoPartition)?;
+    let scheme = partition.scheme().scanning()?;
+    let shards = loaded.shards(&partition)?;
+    let queries: Vec<&[u8]> = scans.iter().flat_map(|scan| &scan.queries).map(|query| &query[..]).collect();
+
+    let engine = PartitionEngine { hardware, loaded, shards: partition.shards() };
+    let sums = scheme.scan(&engine, &shards, rows.clone(), &queries)?;
+    let table_bytes: usize = shards.iter().map(|shard| shard.body.len()).sum();
+    metrics.scanned(queries.len(), table_bytes / scheme.rows() * rows.len());
+
+    let manifest = loaded.version.digest();
+    let finish = |(query, sums): (&[u8], Vec<u32>)| {
+        let body = match output {
+            Output::Answer => scheme.finish_answer(hardware.kernel, &sums),
+            Output::Sums => sums.iter().flat_map(|sum| sum.to_le_bytes()).collect(),
+        };
+        Answer::new(&manifest, query, body)
+    };
+    Ok(queries.into_par_iter().zip(sums).map(finish).collect())
+}
+
+/// The CPU, and the GPU for the shards of a partition that are kept there.
+struct PartitionEngine<'a> {
+    hardware: Hardware,
+    loaded: &'a LoadedVersion,
+    /// All the partition's shards, by place.
+    shards: &'a [Shard],
+}
+
+impl Engine for PartitionEngine<'_> {
+    fn kernel(&self) -> Kernel {
+        self.hardware.kernel
+    }
+
+    fn multiply_kept(&self, places: &[usize], vectors: &[Vec<u32>]) -> Option<Result<Product, sotto_pir::Error>> {
+        let gpu = self.hardware.gpu?;
+        let residents: Vec<_> =
+            places.iter().map(|place| self.loaded.on_gpu(&self.shards[*place])).collect::<Option<_>>()?;
+        let columns = self.shards[*places.first()?].extent.columns;
+        let product = gpu.multiply_kept(&residents, columns, &Vectors(vectors));
+        Some(product.map_err(|error| sotto_pir::Error::Device(error.to_string())))
+    }
+}

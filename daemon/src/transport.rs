@@ -1,0 +1,90 @@
+//! How calls reach the services: HTTP/2, TLS, gRPC-Web with its CORS rules, and reflection.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::Stream;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue};
+use sotto_schemas::wire;
+use tonic::service::Routes;
+use tonic::transport::{Certificate, Identity, Server, ServerTlsConfig};
+use tower_http::cors::{AllowOrigin, CorsLayer};
+
+use crate::config::Config;
+use crate::connection::Connection;
+use crate::error::{ConfigError, Error};
+use crate::gate::Gate;
+
+/// The longest HTTP/2 frame that a peer may send.
+const MAX_FRAME: u32 = 256 << 10;
+/// How long a browser may remember that a page is allowed to call.
+const PREFLIGHT_LIFETIME: Duration = Duration::from_hours(2);
+
+/// A future that serves `routes` behind the gate. Once `close` resolves it takes no more calls, and it ends when the last
+/// connection has.
+pub(crate) fn server(
+    config: &Config,
+    routes: Routes,
+    gate: Gate,
+    connections: impl Stream<Item = io::Result<Connection>>,
+    close: impl Future<Output = ()>,
+) -> Result<impl Future<Output = Result<(), tonic::transport::Error>>, Error> {
+    let gate = axum::middleware::from_fn_with_state(Arc::new(gate), Gate::pass);
+    let routes = Routes::from(with_reflection(routes)?.into_axum_router().layer(gate));
+    let mut server = http_server(config)?.layer(cors(&config.origins)?).layer(tonic_web::GrpcWebLayer::new());
+    Ok(server.add_routes(routes).serve_with_incoming_shutdown(connections, close))
+}
+
+/// Adds both versions of gRPC's reflection service, since tools differ in which they ask.
+fn with_reflection(routes: Routes) -> Result<Routes, Error> {
+    let builder = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(wire::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let v1 = builder().build_v1().map_err(Error::server)?;
+    let v1alpha = builder().build_v1alpha().map_err(Error::server)?;
+    Ok(routes.add_service(v1).add_service(v1alpha))
+}
+
+/// A server of HTTP/2, and of HTTP/1 for browsers, with TLS if there is a certificate.
+fn http_server(config: &Config) -> Result<Server, ConfigError> {
+    let server = Server::builder()
+        .accept_http1(true)
+        .initial_stream_window_size(wire::WINDOW)
+        .initial_connection_window_size(wire::WINDOW)
+        .max_frame_size(MAX_FRAME)
+        .max_concurrent_streams(config.limits.streams);
+    let Some(tls) = &config.tls else { return Ok(server) };
+    let identity = Identity::from_pem(&tls.certificate, &tls.key);
+    let mut settings = ServerTlsConfig::new().identity(identity).timeout(config.limits.timeout);
+    if let Some(authority) = &tls.client_authority {
+        settings = settings.client_ca_root(Certificate::from_pem(authority));
+    }
+    server.tls_config(settings).map_err(|error| ConfigError::Tls(wire::root_cause(&error)))
+}
+
+/// The rules that let web pages of these origins call, and read the status of their calls.
+fn cors(origins: &[String]) -> Result<CorsLayer, ConfigError> {
+    let allowed = if origins.iter().any(|origin| origin == "*") {
+        AllowOrigin::any()
+    } else {
+        AllowOrigin::list(origins.iter().map(|origin| parse_origin(origin)).collect::<Result<Vec<_>, _>>()?)
+    };
+    let [web, agent, timeout] = ["x-grpc-web", "x-user-agent", "grpc-timeout"].map(HeaderName::from_static);
+    Ok(CorsLayer::new()
+        .allow_origin(allowed)
+        .allow_methods([http::Method::POST])
+        .allow_headers([AUTHORIZATION, CONTENT_TYPE, web, agent, timeout])
+        .expose_headers(["grpc-status", "grpc-message", wire::TRAILER].map(HeaderName::from_static))
+        .max_age(PREFLIGHT_LIFETIME))
+}
+
+/// An origin as a browser sends it, which is without a slash at the end.
+fn parse_origin(origin: &str) -> Result<HeaderValue, ConfigError> {
+    match origin.trim_end_matches('/').parse() {
+        Ok(value) if origin.contains("://") => Ok(value),
+        _ => Err(ConfigError::Origin(origin.into())),
+    }
+}

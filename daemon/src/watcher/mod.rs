@@ -1,0 +1,281 @@
+//! Keeping one table's catalog up with its store.
+
+mod backoff;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use sotto_clock::Clock;
+use sotto_schemas::{PublicKey, Version, paths};
+use sotto_store::{Cache, Store};
+use tokio::sync::oneshot;
+
+use self::backoff::Backoff;
+use crate::admission::Admission;
+use crate::catalog::Catalog;
+use crate::config::Config;
+use crate::error::Error;
+use crate::metrics::Metrics;
+
+/// How long a start waits for the store if the cache has a version.
+const STORE_PATIENCE: Duration = Duration::from_secs(3);
+/// How many versions back a start looks for a whole one.
+const MAX_STEPS_BACK: usize = 8;
+
+/// Brings the new versions of one store into a catalog.
+pub(crate) struct Watcher {
+    /// The table's name.
+    name: String,
+    /// Where the table's store is.
+    location: String,
+    cache: Cache,
+    catalog: Arc<Catalog>,
+    /// Keys of which one must have signed a version, if there are any.
+    trusted: Vec<PublicKey>,
+    admission: Admission,
+    metrics: Arc<Metrics>,
+    clock: Clock,
+    /// The backoff of the last version that was tried, if that failed.
+    backoff: Option<Backoff>,
+    /// The last trouble that was logged, which isn't logged again while it lasts.
+    logged: Option<Trouble>,
+}
+
+/// Keeps a watcher's thread running until it is dropped.
+pub(crate) struct WatcherHandle {
+    _keep_alive: mpsc::Sender<()>,
+}
+
+/// Something that a watcher logs.
+#[derive(PartialEq)]
+enum Trouble {
+    /// The store has no version yet.
+    EmptyStore,
+    /// The newest version can't be taken up, with this message.
+    Failure(String),
+}
+
+/// A store's newest version, with the store to fetch it from.
+struct Offer {
+    store: Store,
+    version: Version,
+}
+
+/// What the store at `location` offers. One that doesn't exist yet offers nothing.
+fn read_offer(location: &str) -> Result<Option<Offer>, Error> {
+    match Store::open(location) {
+        Ok(store) => Ok(store.newest()?.map(|version| Offer { store, version })),
+        Err(sotto_store::Error::NoFolder(_)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// Reads a store's offer on another thread, so that it can give up on a store that doesn't answer.
+fn read_offer_within(location: &str, patience: Duration) -> Result<Option<Offer>, Error> {
+    let (sender, receiver) = mpsc::channel();
+    let own_location = location.to_owned();
+    std::thread::spawn(move || drop(sender.send(read_offer(&own_location))));
+    receiver.recv_timeout(patience).unwrap_or_else(|_| Err(Error::StoreSilent(location.into())))
+}
+
+/// Whether to look through a store's older versions after this failure of its newest. A silent store would hold up the
+/// start, and a daemon that is set up wrongly for the newest version is better stopped.
+fn allows_step_back(error: &Error) -> bool {
+    !matches!(error, Error::StoreSilent(_) | Error::Unservable(_))
+}
+
+/// The cache of a table's objects. Parts on one machine may share `--cache`, so each has a folder of its own.
+fn open_cache(config: &Config, table: &str) -> Result<Cache, sotto_store::Error> {
+    let Some(root) = &config.cache else { return Ok(Cache::unnamed()) };
+    let folder = match config.share {
+        Some(share) => format!("table-{table}.part-{}", share.index + 1),
+        None => format!("table-{table}"),
+    };
+    Cache::in_folder(root.join(folder))
+}
+
+impl Watcher {
+    /// A watcher of the table called `name`, whose store is at `location`. It reads nothing yet.
+    pub fn new(
+        config: &Config,
+        name: &str,
+        location: &str,
+        catalog: Arc<Catalog>,
+        admission: Admission,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            name: name.into(),
+            location: location.into(),
+            cache: open_cache(config, name)?,
+            catalog,
+            trusted: config.trusted.clone(),
+            admission,
+            metrics,
+            clock: config.clock.clone(),
+            backoff: None,
+            logged: None,
+        })
+    }
+
+    /// Runs the watcher on a thread of its own until the handle is dropped. The receiver hears how its start went.
+    pub fn spawn(mut self, poll: Duration) -> (WatcherHandle, oneshot::Receiver<Result<(), Error>>) {
+        let (keep_alive, handle_dropped) = mpsc::channel();
+        let (report, start) = oneshot::channel();
+        std::thread::spawn(move || {
+            let _ = report.send(self.start());
+            while handle_dropped.recv_timeout(poll) == Err(RecvTimeoutError::Timeout) {
+                self.poll();
+            }
+        });
+        (WatcherHandle { _keep_alive: keep_alive }, start)
+    }
+
+    /// Takes up the store's newest version or, failing that, the last good one. An empty store is no error.
+    fn start(&mut self) -> Result<(), Error> {
+        let cached = self.cache.version(&self.location);
+        let patience = if cached.is_some() { STORE_PATIENCE } else { Duration::MAX };
+        let offer = read_offer_within(&self.location, patience);
+        let newest = match &offer {
+            Ok(Some(offer)) => Some(offer.version.clone()),
+            _ => None,
+        };
+        let outcome = offer.and_then(|offer| self.take_up(offer));
+
+        // An older version must not give away what the newest keeps secret.
+        if self.is_empty()
+            && let Some(cached) = cached
+            && newest.as_ref().is_none_or(|newest| cached.is_guarded_like(newest))
+        {
+            // If this fails too, the store's failure is the one to report.
+            let _ = self.add(None, &cached);
+        }
+        if self.is_empty() && outcome.as_ref().is_err_and(allows_step_back) {
+            self.step_back(newest);
+        }
+        if self.is_empty() && outcome.is_err() {
+            return outcome;
+        }
+        self.report(outcome);
+        Ok(())
+    }
+
+    /// Whether the table has no version that answers.
+    fn is_empty(&self) -> bool {
+        self.catalog.newest().is_none()
+    }
+
+    /// Takes up the latest whole version before the store's newest that is guarded as the newest is. If the newest has no
+    /// readable manifest, the latest that has one sets the guards.
+    fn step_back(&self, mut newest_readable: Option<Version>) {
+        let Ok(store) = Store::open(&self.location) else { return };
+        let Ok(numbers) = store.numbers() else { return };
+        for number in numbers.into_iter().rev().skip(1).take(MAX_STEPS_BACK) {
+            let Ok(version) = store.version(number) else { continue };
+            let standard = newest_readable.get_or_insert_with(|| version.clone());
+            if version.is_guarded_like(standard) && self.add(Some(&store), &version).is_ok() {
+                return;
+            }
+        }
+    }
+
+    /// Looks for a newer version. An error is only logged, since the last good one goes on answering.
+    fn poll(&mut self) {
+        if self.catalog.retire() > 0 {
+            self.tidy_cache(None);
+        }
+        let outcome = read_offer(&self.location).and_then(|offer| self.take_up(offer));
+        self.report(outcome);
+    }
+
+    /// Tells the metrics and the log how a look at the store went.
+    fn report(&mut self, outcome: Result<(), Error>) {
+        let is_behind = outcome.is_err() || self.backoff.is_some();
+        self.metrics.store_trouble(&self.name).set(is_behind.into());
+        if let Err(error) = outcome
+            && self.is_news(Trouble::Failure(error.to_string()))
+        {
+            let serving = self.catalog.newest().map(|version| version.number());
+            tracing::error!(store = self.location, serving, "can't take up the newest version: {error}");
+        }
+    }
+
+    /// Adds the version that the store offers, unless it is served already or is resting after a failure.
+    fn take_up(&mut self, offer: Option<Offer>) -> Result<(), Error> {
+        let Some(Offer { store, version }) = offer else { return self.accept_empty_store() };
+        // Digests are compared, and not numbers, so that a store that was made anew is noticed too.
+        let digest = version.digest();
+        if let Some(served) = self.catalog.newest() {
+            if version.is_before(&served) {
+                return Err(Error::StoreWentBack { served: served.number(), newest: version.number() });
+            }
+            if served.digest() == digest {
+                self.backoff = None;
+                self.logged = None;
+                return Ok(());
+            }
+        }
+
+        let now = self.clock.instant();
+        let first_try = match self.backoff.filter(|backoff| backoff.version == digest) {
+            Some(backoff) if backoff.is_resting(now) => return Ok(()),
+            Some(backoff) => backoff.first_try,
+            None => now,
+        };
+        let outcome = self.add(Some(&store), &version);
+        self.backoff = match outcome {
+            Ok(()) => None,
+            Err(_) => Some(Backoff { version: digest, first_try, last_failure: self.clock.instant() }),
+        };
+        outcome
+    }
+
+    /// A store without a version is waited for, unless it is known to have had one.
+    fn accept_empty_store(&mut self) -> Result<(), Error> {
+        if !self.is_empty() || self.cache.version(&self.location).is_some() {
+            return Err(sotto_store::Error::Empty(self.location.clone()).into());
+        }
+        if self.is_news(Trouble::EmptyStore) {
+            tracing::warn!("{} holds no version yet; waiting for one", self.location);
+        }
+        Ok(())
+    }
+
+    /// Checks a version and adds it to the catalog. Without a store, all that it needs must be in the cache.
+    fn add(&self, store: Option<&Store>, version: &Version) -> Result<(), Error> {
+        let path = format!("{}/{}", self.location.trim_end_matches('/'), paths::manifest(version.number()));
+        version.require_signer(&self.trusted).map_err(|problem| sotto_store::Error::Format { path, problem })?;
+        self.admission.check(version)?;
+        let outcome = self.catalog.add(version, |kind, object| self.cache.fetch(store, kind, object));
+        if outcome.is_ok() {
+            if let Err(error) = self.cache.remember(&self.location, version) {
+                tracing::warn!("{error}");
+            }
+            let keys = version.manifest().keys;
+            tracing::info!(store = self.location, version = version.number(), keys, "serving");
+        }
+        self.tidy_cache(Some(version));
+        outcome
+    }
+
+    /// Leaves in the cache only what is served or remembered, and what has arrived of the version that is `coming`, since
+    /// that will be tried again.
+    fn tidy_cache(&self, coming: Option<&Version>) {
+        let served = self.catalog.versions().into_iter().map(|loaded| loaded.version.clone());
+        let versions = served.chain(coming.cloned()).chain(self.cache.version(&self.location));
+        let wanted = versions.flat_map(|version| self.catalog.needs(&version)).map(|(_, object)| object.digest);
+        if let Err(error) = self.cache.keep_only(&wanted.collect()) {
+            tracing::warn!("{error}");
+        }
+    }
+
+    /// Whether a trouble differs from the last one that was logged. It then counts as logged itself.
+    fn is_news(&mut self, trouble: Trouble) -> bool {
+        let is_news = self.logged.as_ref() != Some(&trouble);
+        self.logged = Some(trouble);
+        is_news
+    }
+}
