@@ -1,4 +1,4 @@
-//! `sotto serve`.
+//! `sotto serve`: its flags, its logs, and the signals that stop it.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -91,8 +91,8 @@ pub struct Args {
     #[arg(long, help_heading = "Watching", value_name = "HOST:PORT")]
     metrics: Option<String>,
     /// The form of log lines
-    #[arg(long, help_heading = "Watching", default_value = "text", value_parser = ["text", "json"])]
-    log_format: String,
+    #[arg(long, help_heading = "Watching", default_value = "text")]
+    log_format: LogFormat,
     /// The least level that is logged: error, warn, info or debug
     #[arg(long, help_heading = "Watching", value_name = "LEVEL", default_value = "info")]
     log_level: tracing::Level,
@@ -138,78 +138,140 @@ struct LimitArgs {
     shutdown_timeout: Duration,
 }
 
+/// The form of log lines.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Parses `NAME=STORE`.
 fn named_store(text: &str) -> Result<(String, String), String> {
-    let parts = text.split_once('=').filter(|(name, store)| !name.is_empty() && !store.is_empty());
-    parts.map(|(name, store)| (name.into(), store.into())).ok_or("give NAME=STORE".into())
-}
-
-fn share(text: &str) -> Result<Share, String> {
-    let numbers =
-        text.split_once('/').and_then(|(index, count)| parse::count(index).ok().zip(parse::count(count).ok()));
-    let share = numbers.filter(|(index, count)| index <= count).map(|(index, count)| Share { index: index - 1, count });
-    share.ok_or("give I/N, with I from 1 to N".into())
-}
-
-impl Args {
-    fn config(self) -> anyhow::Result<Config> {
-        let mut config =
-            Config::new(self.store.map(|store| (String::new(), store)).into_iter().chain(self.table).collect());
-        config.listen = self.listen;
-        config.hints_url = self.hints_url;
-        config.origins = self.allow_origin;
-        (config.poll, config.keep, config.keep_for) = (self.poll, self.keep, self.keep_for);
-        let usual = || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("sotto"));
-        config.state = self.state.or_else(|| Some(self.cache.as_ref()?.join("state"))).or_else(usual);
-        config.blind_keys = self.blind_key.iter().map(|path| keys::blind(path)).collect::<Result<_, _>>()?;
-        (config.trusted, config.cache) = (self.trust_key, self.cache);
-        (config.device, config.threads) = (self.device, self.threads);
-        (config.share, config.parts) = (self.part, self.parts);
-        (config.tokens, config.metrics) = (self.token_file, self.metrics);
-        if let Some((certificate, key)) = read(&self.tls_cert)?.zip(read(&self.tls_key)?) {
-            config.tls = Some(Tls { certificate, key, client_authority: read(&self.tls_client_ca)? });
-        }
-        let calling = &mut config.parts_credentials;
-        (calling.token, calling.authority) = (read_token(&self.parts_token_file)?, read(&self.parts_tls_ca)?);
-        calling.identity =
-            config.tls.clone().filter(|_| calling.authority.is_some()).map(|tls| (tls.certificate, tls.key));
-
-        let (given, limits) = (self.limits, &mut config.limits);
-        (limits.queue, limits.downloads) = (given.queue, given.max_downloads);
-        (limits.connections, limits.streams) = (given.max_connections, given.max_streams as u32);
-        (limits.oprf_calls, limits.copy_quota) = (given.oprf_limit, given.copy_quota);
-        (limits.copies_each, limits.copy_expiry) = (given.max_copies, given.copy_expiry);
-        (limits.timeout, limits.idle) = (given.timeout, given.idle_timeout);
-        (limits.drain_delay, limits.shutdown) = (given.drain_delay, given.shutdown_timeout);
-        Ok(config)
+    match text.split_once('=') {
+        Some((name, store)) if !name.is_empty() && !store.is_empty() => Ok((name.into(), store.into())),
+        _ => Err("give NAME=STORE".into()),
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<()> {
-    let logs = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .log_internal_errors(false)
-        .with_max_level(args.log_level);
-    let _ = if args.log_format == "json" {
-        logs.json().flatten_event(true).try_init()
-    } else {
-        logs.with_target(false).try_init()
-    };
-    let (config, runtime) = (args.config()?, tokio::runtime::Runtime::new()?);
-    let served = runtime.block_on(async {
-        let stop = stop_signal()?;
-        let daemon = Daemon::bind(config).await?;
-        let metrics = daemon.metrics_address().map(|address| format!("metrics on {address}\n")).unwrap_or_default();
-        let lines = format!("listening on {}\n{metrics}", daemon.address());
-        Ok(daemon.serve(|| drop(output::result(lines)), stop).await?)
-    });
-    runtime.shutdown_background();
-    served
+/// Parses `I/N`, in which parts are numbered from 1.
+fn share(text: &str) -> Result<Share, String> {
+    if let Some((number, count)) = text.split_once('/')
+        && let Ok(number) = parse::count(number)
+        && let Ok(count) = parse::count(count)
+        && number <= count
+    {
+        return Ok(Share { index: number - 1, count });
+    }
+    Err("give I/N, with I from 1 to N".into())
 }
 
+impl Args {
+    /// The daemon's configuration, with the files of keys and certificates read.
+    fn config(self) -> anyhow::Result<Config> {
+        let state = self.state_folder();
+        let unnamed_table = self.store.map(|store| (String::new(), store));
+        let mut config = Config::new(unnamed_table.into_iter().chain(self.table).collect());
+        config.listen = self.listen;
+        config.hints_url = self.hints_url;
+        config.origins = self.allow_origin;
+        config.poll = self.poll;
+        config.keep = self.keep;
+        config.keep_for = self.keep_for;
+        config.trusted = self.trust_key;
+        config.cache = self.cache;
+        config.state = state;
+        config.device = self.device;
+        config.threads = self.threads;
+        config.share = self.part;
+        config.parts = self.parts;
+        config.tokens = self.token_file;
+        config.metrics = self.metrics;
+        config.limits = self.limits.limits();
+
+        config.blind_keys = self.blind_key.iter().map(|path| keys::blind(path)).collect::<Result<_, _>>()?;
+        if let Some((certificate, key)) = read(&self.tls_cert)?.zip(read(&self.tls_key)?) {
+            config.tls = Some(Tls { certificate, key, client_authority: read(&self.tls_client_ca)? });
+        }
+        let credentials = &mut config.parts_credentials;
+        credentials.token = read_token(&self.parts_token_file)?;
+        credentials.authority = read(&self.parts_tls_ca)?;
+        if credentials.authority.is_some()
+            && let Some(tls) = &config.tls
+        {
+            credentials.identity = Some((tls.certificate.clone(), tls.key.clone()));
+        }
+        Ok(config)
+    }
+
+    /// The folder that `--state` names, or else its default, if this machine has one.
+    fn state_folder(&self) -> Option<PathBuf> {
+        if let Some(state) = &self.state {
+            return Some(state.clone());
+        }
+        if let Some(cache) = &self.cache {
+            return Some(cache.join("state"));
+        }
+        Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("sotto"))
+    }
+}
+
+impl LimitArgs {
+    fn limits(&self) -> Limits {
+        let mut limits = Limits::default();
+        limits.queue = self.queue;
+        limits.downloads = self.max_downloads;
+        limits.oprf_calls = self.oprf_limit;
+        limits.copy_quota = self.copy_quota;
+        limits.copies_each = self.max_copies;
+        limits.copy_expiry = self.copy_expiry;
+        limits.connections = self.max_connections;
+        limits.streams = self.max_streams as u32;
+        limits.timeout = self.timeout;
+        limits.idle = self.idle_timeout;
+        limits.drain_delay = self.drain_delay;
+        limits.shutdown = self.shutdown_timeout;
+        limits
+    }
+}
+
+/// Serves until the process is told to stop.
+pub fn run(args: Args) -> anyhow::Result<()> {
+    start_logging(args.log_format, args.log_level);
+    let config = args.config()?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(serve(config));
+    // Work that is still blocking a thread must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Runs the daemon, and prints its addresses once it can answer.
+async fn serve(config: Config) -> anyhow::Result<()> {
+    let stop = stop_signal()?;
+    let daemon = Daemon::bind(config).await?;
+    let mut addresses = format!("listening on {}\n", daemon.address());
+    if let Some(address) = daemon.metrics_address() {
+        addresses += &format!("metrics on {address}\n");
+    }
+    daemon.serve(|| drop(output::result(addresses)), stop).await?;
+    Ok(())
+}
+
+/// Sends logs to standard error, unless the process already has a logger.
+fn start_logging(format: LogFormat, level: tracing::Level) {
+    let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false).with_max_level(level);
+    let _ = match format {
+        LogFormat::Text => logs.with_target(false).try_init(),
+        LogFormat::Json => logs.json().flatten_event(true).try_init(),
+    };
+}
+
+/// A future that resolves at SIGINT or SIGTERM. Both are caught from this call on.
 #[cfg(unix)]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
@@ -218,6 +280,7 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// A future that resolves at Ctrl-C.
 #[cfg(not(unix))]
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })

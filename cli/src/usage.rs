@@ -1,9 +1,11 @@
-//! `sotto usage`.
+//! `sotto usage`: what each client of a chargeable table has used.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use sotto_schemas::Digest;
+use sotto_daemon::Usage;
+use sotto_schemas::{Digest, dial};
 
 use crate::{connect, output};
 
@@ -19,29 +21,37 @@ pub struct Args {
     json: bool,
 }
 
+/// Prints every account in a daemon's state folder.
 pub fn run(args: Args) -> anyhow::Result<()> {
     let mut accounts = sotto_daemon::usage(&args.state)
         .with_context(|| format!("can't read the accounts in {}", args.state.display()))?;
-    let tokens = String::from_utf8_lossy(&connect::read(&args.token_file)?.unwrap_or_default()).into_owned();
-    for (number, token) in
-        (1..).zip(tokens.lines()).filter_map(|(number, line)| Some((number, sotto_schemas::dial::tokens(line).next()?)))
-    {
-        let digest = Digest::of(token.as_bytes()).to_string();
-        accounts
-            .iter_mut()
-            .filter(|account| digest.starts_with(&account.client))
-            .for_each(|account| account.client = format!("line {number}"));
+    if let Some(token_file) = connect::read(&args.token_file)? {
+        name_clients_by_line(&mut accounts, &String::from_utf8_lossy(&token_file));
     }
     if args.json {
         return output::json(&accounts);
     }
-    let line = |store: &str, client: &str, counts: [String; 3]| {
-        format!("{store:<32}  {client:<32}{}\n", counts.map(|count| format!("{count:>12}")).concat())
-    };
-    let rows = accounts.iter().map(|one| {
-        line(&one.store_id, &one.client, [one.lookups, one.hits, one.oprf_calls].map(|count| count.to_string()))
-    });
-    output::result(
-        line("store", "client", ["lookups", "hits", "OPRF calls"].map(String::from)) + &rows.collect::<String>(),
-    )
+    let mut table = row("store", "client", ["lookups", "hits", "OPRF calls"]);
+    for account in &accounts {
+        table += &row(&account.store_id, &account.client, [account.lookups, account.hits, account.oprf_calls]);
+    }
+    output::result(table)
+}
+
+/// Renames each client whose token is in the text of a token file, after the number of that token's line.
+fn name_clients_by_line(accounts: &mut [Usage], token_file: &str) {
+    for (number, line) in (1..).zip(token_file.lines()) {
+        let Some(token) = dial::tokens(line).next() else { continue };
+        let digest = Digest::of(token.as_bytes()).to_string();
+        for account in accounts.iter_mut() {
+            if digest.starts_with(&account.client) {
+                account.client = format!("line {number}");
+            }
+        }
+    }
+}
+
+/// One line of the printed table.
+fn row(store: &str, client: &str, [lookups, hits, oprf_calls]: [impl Display; 3]) -> String {
+    format!("{store:<32}  {client:<32}{lookups:>12}{hits:>12}{oprf_calls:>12}\n")
 }
