@@ -1,9 +1,13 @@
+"""What a daemon refuses and bounds: queues, connections, downloads, tokens and TLS, and how it stops."""
+
 import contextlib
 import datetime
 import json
 import signal
 import subprocess
 import time
+from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from blake3 import blake3
@@ -16,6 +20,7 @@ from support.servers import tool
 
 # The slowest kernel on one thread, so that queries have time to queue.
 SLOW = {"SOTTO_KERNEL": "portable", "SOTTO_THREADS": "1"}
+# A query whose body never comes.
 HEADERS_ONLY = (
     b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\ncontent-type: application/grpc-web\r\ncontent-length: 9\r\n\r\n"
 )
@@ -23,6 +28,7 @@ HEADERS_ONLY = (
 
 @pytest.fixture(scope="module")
 def store(binary, tmp_path_factory):
+    """A table of 40 MB, which takes the slow kernel a while to scan."""
     sotto = Sotto([binary], tmp_path_factory.mktemp("guards"))
     sotto.build(sotto.write(k=range(40_000), v=random_values(40_000, 1_000)))
     return sotto.folder / "store"
@@ -30,6 +36,7 @@ def store(binary, tmp_path_factory):
 
 @contextlib.contextmanager
 def serving(sotto, protocol, store, *flags, env=SLOW):
+    """A slow daemon, and a generated client that has read its manifest."""
     with sotto.serve(store, *flags, env=env) as server:
         raw = Raw(protocol, server)
         raw.manifest()
@@ -40,15 +47,18 @@ def test_a_generated_client_gets_hints_answers_and_typed_refusals(sotto, protoco
     with serving(sotto, protocol, store) as (_, raw):
         assert blake3(b"".join(chunk.data for chunk in raw.hint())).hexdigest() == raw.hints[0]["digest"]
         request = raw.request()
-        [answer], [query] = raw.stub.Query(request).answers, request.queries
-        signed = raw.digest + len(query).to_bytes(8, "little") + query + answer.body
-        assert not any(answer.body) and answer.digest == blake3(signed, derive_key_context="sotto answer v1").digest()
-        assert refusal(lambda: raw.stub.Query(raw.request(queries=[b"short"]))) == ("INVALID_ARGUMENT", "malformed")
-        assert refusal(lambda: raw.stub.Query(raw.request(manifest_digest=bytes(32)))) == (
-            "FAILED_PRECONDITION",
-            "unknown-version",
-        )
-        assert refusal(lambda: raw.stub.Query(raw.request(queries=[bytes(17 << 20)])))[0] == "OUT_OF_RANGE"
+        [query] = request.queries
+        [answer] = raw.stub.Query(request).answers
+        assert not any(answer.body)
+        digested = raw.digest + len(query).to_bytes(8, "little") + query + answer.body
+        assert answer.digest == blake3(digested, derive_key_context="sotto answer v1").digest()
+
+        def refusal_of(**fields):
+            return refusal(lambda: raw.stub.Query(raw.request(**fields)))
+
+        assert refusal_of(queries=[b"short"]) == ("INVALID_ARGUMENT", "malformed")
+        assert refusal_of(manifest_digest=bytes(32)) == ("FAILED_PRECONDITION", "unknown-version")
+        assert refusal_of(queries=[bytes(17 << 20)])[0] == "OUT_OF_RANGE"
 
 
 def test_grpcurl_finds_the_services(sotto, store):
@@ -70,12 +80,16 @@ def test_waiting_queries_share_a_pass_and_the_rest_are_shed(sotto, protocol, sto
         first = raw.stub.Query.future(raw.request(32))
         eventually(lambda: server.metric("queue_queries") == 32)
         calls = [raw.stub.Query.future(raw.request()) for _ in range(20)]
-        assert raw.is_serving("sotto.v1.Lookup") and first.result()
+        assert raw.is_serving("sotto.v1.Lookup")
+        assert first.result()
         shed = [refusal(call.result) for call in calls if call.exception()]
         assert shed == [("RESOURCE_EXHAUSTED", "overloaded")] * 12
-        assert (server.metric("batch_queries_count"), server.metric("batch_queries_sum")) == (2, 40)
-        assert server.metric('refusals_total{reason="overloaded"}') == 12 and server.metric("query_seconds_count") == 9
-        assert server.metric("scanned_bytes_total") > 80e6 and server.metric('version{table=""}') == 1
+        assert server.metric("batch_queries_count") == 2
+        assert server.metric("batch_queries_sum") == 40
+        assert server.metric('refusals_total{reason="overloaded"}') == 12
+        assert server.metric("query_seconds_count") == 9
+        assert server.metric("scanned_bytes_total") > 80e6
+        assert server.metric('version{table=""}') == 1
         assert server.metric('version_age_seconds{table=""}') > 0
 
 
@@ -87,20 +101,26 @@ def test_no_work_is_done_for_callers_that_have_gone(sotto, protocol, store):
         cancelled = raw.stub.Query.future(raw.request(7))
         eventually(lambda: server.metric("calls") > sum(not call.done() for call in running))
         cancelled.cancel()
-        assert all(call.result() for call in running) and raw.stub.Query(raw.request())
+        assert all(call.result() for call in running)
+        assert raw.stub.Query(raw.request())
         assert server.metric("batch_queries_sum") == 97
 
 
 def test_load_goes_on_through_overload(sotto, store):
     with sotto.serve(store, "--queue", 2, env=SLOW) as server:
         measured = json.loads(sotto.run("load", "--server", server, "--callers", 20, "--queries", 80, "--json").stdout)
-        assert measured["queries"] == 80 and measured["shed"] > 0 and 0 < measured["p50_ms"] <= measured["p99_ms"]
-        assert measured["queries_per_second"] > 0 and server.metric("batch_queries_sum") == 80
+        assert measured["queries"] == 80
+        assert measured["shed"] > 0
+        assert 0 < measured["p50_ms"] <= measured["p99_ms"]
+        assert measured["queries_per_second"] > 0
+        assert server.metric("batch_queries_sum") == 80
 
 
 def test_load_notices_wrong_answers(sotto, store):
     with sotto.serve(store, "--cache", "copies") as server:
-        with max((sotto.folder / "copies/table-").iterdir(), key=lambda path: path.stat().st_size).open("r+b") as table:
+        shard = max((sotto.folder / "copies/table-").iterdir(), key=lambda path: path.stat().st_size)
+        with shard.open("r+b") as table:
+            # The daemon has mapped this file, so all that follows its header now reads as zeros.
             table.seek(64)
             table.write(bytes(40_000_000))
         assert "is damaged" in sotto.fails("load", "--server", server, "--queries", 3)
@@ -108,14 +128,19 @@ def test_load_notices_wrong_answers(sotto, store):
 
 def test_silent_and_slow_peers_are_closed_and_connections_limited(sotto, protocol, store):
     with sotto.serve(store, "--max-connections", 3, "--idle-timeout", "2s") as server:
-        silent, dripping, third = (connect(server) for _ in range(3))
+        silent = connect(server)
+        dripping = connect(server)
+        third = connect(server)
         eventually(lambda: server.metric("connections") == 3)
-        assert is_closed(connect(server)) and server.metric('refusals_total{reason="too-many-connections"}') == 1
+        assert is_closed(connect(server))
+        assert server.metric('refusals_total{reason="too-many-connections"}') == 1
         with pytest.raises(OSError):
             for letter in b"POST /sotto.v1.Lookup/Query HTTP/1.1\r\nx: " + b"y" * 300:
                 dripping.send(bytes([letter]))
                 time.sleep(0.05)
-        assert is_closed(silent) and is_closed(third) and sotto.get(server, 1)[0]["found"]
+        assert is_closed(silent)
+        assert is_closed(third)
+        assert sotto.get(server, 1)[0]["found"]
 
 
 def test_a_message_that_never_ends_gives_up_its_place(sotto, protocol, store):
@@ -124,15 +149,18 @@ def test_a_message_that_never_ends_gives_up_its_place(sotto, protocol, store):
         slow.sendall(HEADERS_ONLY)
         eventually(lambda: server.metric("calls") == 1)
         assert refusal(lambda: raw.stub.Query(raw.request())) == ("RESOURCE_EXHAUSTED", "overloaded")
-        assert b"grpc-status: 4" in slow.recv(4096) and raw.stub.Query(raw.request())
+        assert b"grpc-status: 4" in slow.recv(4096)
+        assert raw.stub.Query(raw.request())
 
 
 def test_streams_are_limited(sotto, protocol, store):
     with serving(sotto, protocol, store, "--max-streams", 2) as (server, raw):
-        calls, most = [raw.stub.Query.future(raw.request(16)) for _ in range(6)], 0
+        calls = [raw.stub.Query.future(raw.request(16)) for _ in range(6)]
+        most = 0
         while not all(call.done() for call in calls):
             most = max(most, server.metric("calls"))
-        assert most == 2 and all(call.result() for call in calls)
+        assert most == 2
+        assert all(call.result() for call in calls)
 
 
 def test_a_stalled_download_holds_up_no_query_and_loses_its_turn(sotto, protocol, store):
@@ -156,7 +184,8 @@ def test_sigterm_reports_then_finishes_then_exits(sotto, protocol, store):
         eventually(lambda: server.metric("calls") == 6)
         server.process.send_signal(signal.SIGTERM)
         eventually(lambda: not raw.is_serving())
-        assert all(len(call.result().answers) == 32 for call in running) and server.process.wait(60) == 0
+        assert all(len(call.result().answers) == 32 for call in running)
+        assert server.process.wait(60) == 0
 
 
 def test_sigterm_ends_by_its_deadline(sotto, protocol, store):
@@ -168,51 +197,60 @@ def test_sigterm_ends_by_its_deadline(sotto, protocol, store):
 
 
 def test_tokens_are_required_and_can_be_revoked(sotto, protocol, store):
-    for name, text in [
-        ("tokens", "\ufeff# apps\r\nfirst-secret\r\n\r\nsecond-secret"),
-        ("own", "second-secret\n"),
-        ("none", ""),
-    ]:
-        (sotto.folder / name).write_text(text)
+    (sotto.folder / "tokens").write_text("\ufeff# apps\r\nfirst-secret\r\n\r\nsecond-secret")
+    (sotto.folder / "own").write_text("second-secret\n")
+    (sotto.folder / "none").write_text("")
     assert "holds no token" in sotto.fails("serve", store, "--token-file", "none")
     with sotto.serve(store, "--token-file", "tokens") as server:
         raw = Raw(protocol, server)
-        assert raw.is_serving() and refusal(raw.manifest) == ("UNAUTHENTICATED", "unauthenticated")
+        assert raw.is_serving()
+        assert refusal(raw.manifest) == ("UNAUTHENTICATED", "unauthenticated")
         raw.manifest(metadata=[("authorization", "Bearer first-secret")])
-        assert {refusal(call)[0] for call in [lambda: next(raw.hint()), lambda: raw.stub.Query(raw.request())]} == {
-            "UNAUTHENTICATED"
-        }
+        assert refusal(lambda: next(raw.hint()))[0] == "UNAUTHENTICATED"
+        assert refusal(lambda: raw.stub.Query(raw.request()))[0] == "UNAUTHENTICATED"
         assert sotto.get(server, 1, env={"SOTTO_TOKEN_FILE": "own"})[0]["found"]
+
+        def is_revoked():
+            result = sotto.run("get", 1, "--server", server, "--token-file", "own", status=(0, 2))
+            return "know this token" in result.stderr
+
         (sotto.folder / "tokens").write_text("first-secret")
-        eventually(
-            lambda: (
-                "know this token"
-                in sotto.run("get", 1, "--server", server, "--token-file", "own", status=(0, 2)).stderr
-            )
-        )
+        eventually(is_revoked)
     assert "secret" not in server.log.read_text()
 
 
-def certify(folder, name, issuer=None):
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-    subject, day = x509.Name.from_rfc4514_string(f"CN={name}"), datetime.timedelta(days=1)
-    signer, signer_name = issuer or (key, subject)
+class Signer(NamedTuple):
+    """The holder of a certificate, who can sign others."""
+
+    key: ec.EllipticCurvePrivateKey
+    name: x509.Name
+
+
+def certify(folder: Path, name: str, issuer: Signer | None = None) -> Signer:
+    """Writes NAME.crt and NAME.key: for localhost if there is an issuer, and otherwise for a new authority."""
+    holder = Signer(ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(f"CN={name}"))
+    signer = issuer or holder
+    now = datetime.datetime.now(datetime.UTC)
+    day = datetime.timedelta(days=1)
     builder = x509.CertificateBuilder(
-        signer_name, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
+        signer.name, holder.name, holder.key.public_key(), x509.random_serial_number(), now - day, now + day
     )
-    purpose = x509.SubjectAlternativeName([x509.DNSName("localhost")]) if issuer else x509.BasicConstraints(True, None)
+    if issuer:
+        builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
+    else:
+        builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+
     pem = serialization.Encoding.PEM
-    (folder / f"{name}.crt").write_bytes(
-        builder.add_extension(purpose, not issuer).sign(signer, hashes.SHA256()).public_bytes(pem)
-    )
-    (folder / f"{name}.key").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
-    return key, subject
+    certificate = builder.sign(signer.key, hashes.SHA256()).public_bytes(pem)
+    key = holder.key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (folder / f"{name}.crt").write_bytes(certificate)
+    (folder / f"{name}.key").write_bytes(key)
+    return holder
 
 
 def test_tls_with_client_certificates_reaches_a_front_and_its_part(sotto, store):
-    authority, other = certify(sotto.folder, "ca"), certify(sotto.folder, "other")
+    authority = certify(sotto.folder, "ca")
+    other = certify(sotto.folder, "other")
     for name, issuer in [("server", authority), ("client", authority), ("stranger", other)]:
         certify(sotto.folder, name, issuer)
 

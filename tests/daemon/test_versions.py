@@ -1,3 +1,5 @@
+"""How a daemon follows its store's versions, alone and as parts behind a front."""
+
 import contextlib
 import json
 import shutil
@@ -8,9 +10,11 @@ from support.command import eventually, flip_a_bit, random_values
 from support.raw import Raw, refusal
 
 VERSION = 'version{table=""}'
+STORE_TROUBLE = 'store_trouble{table=""}'
 
 
 def publish(sotto, value, *flags, **options):
+    """Builds a new base in which every key has this value."""
     return sotto.build(sotto.write(k=range(2_000), v=[value] * 2_000), "--full", *flags, **options)
 
 
@@ -24,22 +28,25 @@ def test_versions_come_fail_and_roll_back_under_load(sotto):
         # A version whose shard is damaged, put in place by its manifest last.
         shutil.copytree(sotto.folder / "store", sotto.folder / "staging")
         publish(sotto, "bad", to="staging")
-        for name in sorted(set(sotto.files("staging")) - set(sotto.files()), key=lambda name: "versions" in name):
-            flip_a_bit(sotto.folder / "staging" / name) if "shards" in name else None
+        new_files = set(sotto.files("staging")) - set(sotto.files())
+        for name in sorted(new_files, key=lambda name: "versions" in name):
+            if "shards" in name:
+                flip_a_bit(sotto.folder / "staging" / name)
             (sotto.folder / "staging" / name).rename(sotto.folder / "store" / name)
         eventually(lambda: "the shard is damaged" in server.log.read_text())
-        assert server.metric('store_trouble{table=""}') == 1 and sotto.get(server, 1)[0]["value"] == "two"
+        assert server.metric(STORE_TROUBLE) == 1
+        assert sotto.get(server, 1)[0]["value"] == "two"
 
         for version in range(4, 14):
             sotto.run("rollback", "store", 1 + version % 2)
             eventually(lambda version=version: server.metric(VERSION) == version)
+
+        # The store is emptied and removed, and the daemon goes on answering from its cache.
         answered = server.metric("query_seconds_count")
         for name in sotto.objects():
             (sotto.folder / "store" / name).write_bytes(b"")
         shutil.rmtree(sotto.folder / "store")
-        eventually(
-            lambda: server.metric("query_seconds_count") > answered + 50 and server.metric('store_trouble{table=""}')
-        )
+        eventually(lambda: server.metric("query_seconds_count") > answered + 50 and server.metric(STORE_TROUBLE))
         assert load.poll() is None, load.stderr.read()
         load.kill()
         load.wait()
@@ -72,11 +79,9 @@ def test_parts_answer_together_or_not_at_all(sotto):
         ]
         front = stack.enter_context(sotto.serve("--parts", ",".join(parts)))
         keys = range(0, len(values), 2_501)
+        expected = [*(values[key] for key in keys), None]
         for flags in [[], ["--batch", "--table", "t"]]:
-            assert [line.get("value") for line in sotto.get(front, *keys, -1, *flags)] == [
-                *(values[key] for key in keys),
-                None,
-            ]
+            assert [line.get("value") for line in sotto.get(front, *keys, -1, *flags)] == expected
         assert len({part.metric("batch_queries_sum") for part in parts}) == 1
         table = json.loads(sotto.run("versions", "store", "--json").stdout)[-1]["table_bytes"]
         assert sum(sotto.files("copies/table-t.part-2").values()) < table
