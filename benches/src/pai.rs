@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 use sotto_client::{Client, Outcome, Refresh};
 use sotto_pir::Seed;
-use sotto_pir::pai::{CopyKeys, Shuffle, TAG, position_of};
+use sotto_pir::copies::{Shuffle, TAG, position_of};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
@@ -46,7 +46,7 @@ pub fn lookups(server: &str, cache: &str, keys: &str) -> anyhow::Result<Value> {
 /// Runs both passes of a set-up over bare values, counting what would cross the network, and then a lookup by index.
 pub fn core(records: u32, value_bytes: usize) -> anyhow::Result<Value> {
     let shuffle = Shuffle::new(records, value_bytes, false);
-    let keys = CopyKeys::new(&shuffle, &Seed::random()?);
+    let keys = shuffle.keys(&Seed::random()?);
     let mut traffic = 0;
 
     // Each batch comes down. Its pieces go up, and come down again in the second pass.
@@ -61,7 +61,7 @@ pub fn core(records: u32, value_bytes: usize) -> anyhow::Result<Value> {
     // Each pile's entries go up. The daemon's answer is the entry whose tag is the query.
     let query = keys.query(position_of(0));
     let mut answer = None;
-    for pile in 0..shuffle.buckets() {
+    for pile in 0..shuffle.piles() {
         let pieces = pieces_by_batch.iter_mut().map(|pieces| std::mem::take(&mut pieces[pile])).collect();
         let entries = shuffle.gather(&keys, pile, pieces)?;
         traffic += entries.len();

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use sotto_kernels::Table;
 use sotto_pir::KeyHash;
 use sotto_pir::record::Record;
-use sotto_pir::simple::{DIMENSION, Simple};
+use sotto_pir::simple::DIMENSION;
 use sotto_schemas::{Digest, objects};
 
 use crate::limits;
@@ -124,18 +124,21 @@ struct ProductRates {
 impl ProductRates {
     /// Multiplies the shards that hold the table's first [`HINT_ROWS`] rows, in turn with finding the peak.
     fn measure(table: &StoredTable) -> anyhow::Result<Self> {
-        let scheme: &Simple = table.version.scheme().hinted(0).context("it has no hint")?;
+        let partition = &table.partition;
+        let first_shard = partition.shards().first().context("it has no shard")?;
+        let product = partition.scheme().hint_product(&first_shard.spec).context("it has no hint")?;
+        let columns = partition.layout().geometry().columns();
         let mut shards: Vec<Table<'_>> = Vec::new();
-        for (shard, object) in table.version.shards().iter().zip(&table.objects) {
-            if shard.rows.start < HINT_ROWS {
-                shards.push(objects::read_table(object, &shard.extent)?);
+        for (shard, object) in partition.shards().iter().zip(&table.objects) {
+            if shard.spec.band_rows().is_some_and(|rows| rows.start < HINT_ROWS) {
+                shards.push(objects::read_table(object, &shard.spec)?);
             }
         }
         let mut peaks = Vec::new();
         let mut hint_times = Vec::new();
         for _ in 0..HINT_ROUNDS {
             peaks.extend(limits::peak(table.kernel));
-            timed(&mut hint_times, || table.kernel.multiply(&shards, scheme.columns(), scheme.hint_factor()));
+            timed(&mut hint_times, || table.kernel.multiply(&shards, 0..columns, product.factor()));
         }
         let bytes: usize = shards.iter().map(|shard| shard.rows() * shard.columns()).sum();
         let products = BYTE_PRODUCTS * DIMENSION * bytes;

@@ -1,16 +1,12 @@
 //! Scans of tables that have a real plan's shape and made-up bytes. No scan's time depends on the bytes.
 
-use std::ops::Range;
-
 use serde_json::{Value, json};
 use sotto_kernels::Kernel;
-use sotto_pir::form::Form;
 use sotto_pir::fuse::Arity;
-use sotto_pir::plan::{Class, Goals, Plan, Shape};
+use sotto_pir::plan::{Goals, LayoutStyle, Lengths};
 use sotto_pir::record::Record;
-use sotto_pir::scheme::{Scheme, Stored};
-use sotto_pir::{SchemeName, Seed};
-use sotto_schemas::objects;
+use sotto_pir::scheme::{MappedShard, Scheme, ShardSpec};
+use sotto_pir::{Contents, SchemeName, Seed, TableKind};
 
 use crate::timing::{median, timed};
 
@@ -20,15 +16,7 @@ const ROUNDS: usize = 7;
 /// A table as the planner would lay it out, without its bytes.
 struct TableShape {
     scheme: Box<dyn Scheme>,
-    shards: Vec<ShardShape>,
-}
-
-/// What a scan needs to know of one shard, besides its bytes.
-struct ShardShape {
-    level: usize,
-    rows: Range<usize>,
-    /// The length of the shard's object, without its header.
-    body_bytes: usize,
+    shards: Vec<ShardSpec>,
 }
 
 impl TableShape {
@@ -36,52 +24,41 @@ impl TableShape {
     fn plan(case: &Value) -> anyhow::Result<Self> {
         let count = case["keys"].as_u64().unwrap_or(0);
         let value = vec![0; case["value_bytes"].as_u64().unwrap_or(0) as usize];
-        let longest = Record::Value(&value[..]).sealed_len() as u32;
-        let lengths = [Class { longest, count, bytes: count * u64::from(longest) }].into_iter().collect();
-        let plan = Plan::new(&lengths, &goals(case))?;
-        let scheme = plan.method.scheme(plan.layout()?, &Seed([0; 32]))?;
-
-        let body_bytes = |extent| objects::table_len(&extent) as usize - objects::HEADER;
-        let mut shards = Vec::new();
-        for shard in 0..plan.shards {
-            let bands = plan.bands_of(shard);
-            let rows = bands.start as usize * plan.band_rows()..bands.end as usize * plan.band_rows();
-            if let Some(extent) = scheme.extent(0, rows.len()) {
-                shards.push(ShardShape { level: 0, rows, body_bytes: body_bytes(extent) });
-            }
-        }
-        if let Some(extent) = scheme.extent(1, 0) {
-            shards.push(ShardShape { level: 1, rows: 0..extent.rows, body_bytes: body_bytes(extent) });
-        }
+        let lengths = Lengths::uniform(count, Record::Value(&value[..]).sealed_len() as u32);
+        let name = SchemeName::ALL.iter().find(|scheme| case["scheme"] == scheme.name());
+        let plan = name.unwrap_or(&SchemeName::Simple).plan(&lengths, &goals(case), 0)?;
+        let scheme = plan.settings.scheme(plan.shape.layout()?, &Seed([0; 32]))?;
+        let shards = scheme.shards(0, &plan.shape.band_shards(0))?;
         Ok(Self { scheme, shards })
     }
 
     /// The length of all the shards' bodies.
     fn bytes(&self) -> usize {
-        self.shards.iter().map(|shard| shard.body_bytes).sum()
+        self.shards.iter().map(|shard| shard.body.bytes() as usize).sum()
     }
 
     /// The shards, with their bodies one after another at the start of `memory`.
-    fn shards_in<'a>(&self, mut memory: &'a [u8]) -> Vec<Stored<'a>> {
-        let stored = |shard: &ShardShape| Stored {
-            place: 0,
-            level: shard.level,
-            rows: shard.rows.clone(),
-            body: memory.split_off(..shard.body_bytes).unwrap_or_default(),
-        };
-        self.shards.iter().map(stored).collect()
+    fn shards_in<'a>(&self, mut memory: &'a [u8]) -> Vec<MappedShard<'a>> {
+        let mut shards = Vec::new();
+        for (place, spec) in self.shards.iter().enumerate() {
+            let body = memory.split_off(..spec.body.bytes() as usize).unwrap_or_default();
+            shards.push(MappedShard { place, spec: spec.clone(), body });
+        }
+        shards
     }
 }
 
 /// What one JSON case asks of the planner. Its members are named like the flags of `sotto plan`.
 fn goals(case: &Value) -> Goals {
-    let scheme = SchemeName::ALL.iter().find(|(name, _)| case["scheme"] == *name);
+    let contents = match case["false_positive_bits"].as_u64() {
+        Some(bits) => Contents::Fingerprints { bytes: bits as u8 / 8 },
+        None => Contents::Values,
+    };
     Goals {
-        scheme: scheme.map_or(SchemeName::Simple, |(_, scheme)| *scheme),
-        shape: if case["layout"] == "frodo" { Shape::Frodo } else { Shape::Balanced },
+        kind: TableKind { contents, ..TableKind::default() },
+        style: if case["layout"] == "frodo" { LayoutStyle::Frodo } else { LayoutStyle::Balanced },
         arity: if case["arity"] == 3 { Arity::Three } else { Arity::Four },
         max_traffic: case["max_traffic"].as_u64(),
-        form: case["false_positive_bits"].as_u64().map_or(Form::Records, |bits| Form::Fingerprints(bits as u8 / 8)),
         ..Goals::default()
     }
 }

@@ -1,14 +1,16 @@
-//! `sotto build`.
+//! `sotto build`: its flags, and the runner that they choose.
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use sotto_kernels::gpu::Device;
 use sotto_pipeline::{InProcess, Options, Progress, Report, Runner, Split};
 use sotto_pir::{SchemeName, Seed};
 
+use crate::host::Host;
 use crate::parse::{self, choice};
 use crate::report::{self, Bars};
-use crate::{Host, keys, output, table};
+use crate::{keys, output, table};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -55,7 +57,7 @@ pub struct Args {
     sign_key: Option<PathBuf>,
 
     /// How the table is read privately; `sotto plan` compares them
-    #[arg(long, help_heading = "Plan", default_value = "simple", value_parser = choice(&SchemeName::ALL))]
+    #[arg(long, help_heading = "Plan", default_value = SchemeName::DEFAULT.name(), value_parser = scheme())]
     scheme: SchemeName,
     /// 64 hex digits that make the build repeatable [default: random]
     #[arg(long, help_heading = "Plan", value_name = "HEX", value_parser = parse::seed)]
@@ -72,8 +74,8 @@ pub struct Args {
     device: Device,
     /// How workers share the hint product; `auto` takes columns if there are fewer shards than workers
     #[arg(long, help_heading = "Resources", default_value = "auto",
-        value_parser = choice(&[("auto", Split::Auto), ("rows", Split::Rows), ("columns", Split::Columns)]))]
-    split: Split,
+        value_parser = choice(&[("auto", SplitFlag::Auto), ("rows", SplitFlag::Rows), ("columns", SplitFlag::Columns)]))]
+    split: SplitFlag,
     /// Threads, or on Ray CPUs, to use [default: all]
     #[arg(long, help_heading = "Resources", value_name = "N", value_parser = parse::threads)]
     threads: Option<usize>,
@@ -82,10 +84,25 @@ pub struct Args {
     memory: Option<u64>,
 }
 
+/// The values of `--split`.
+#[derive(Clone, Copy, Default)]
+enum SplitFlag {
+    #[default]
+    Auto,
+    Rows,
+    Columns,
+}
+
+/// The parser of `--scheme`, which takes the name of any scheme in the list.
+fn scheme() -> impl TypedValueParser<Value = SchemeName> {
+    PossibleValuesParser::new(SchemeName::ALL.iter().map(|scheme| scheme.name()))
+        .try_map(|name| name.parse::<SchemeName>())
+}
+
 impl Args {
     fn options(&self) -> anyhow::Result<Options> {
         let mut options = self.table.options(&self.sources, &self.key, &self.to)?;
-        options.goals.scheme = self.scheme;
+        options.scheme = self.scheme;
         options.allow_empty = self.allow_empty;
         options.seed = self.seed;
         options.dry_run = self.dry_run;
@@ -97,21 +114,27 @@ impl Args {
         options.if_version = self.if_version;
         options.sign_key = keys::signing(self.sign_key.as_deref())?;
         options.device = self.device;
-        options.split = self.split;
+        options.split = match self.split {
+            SplitFlag::Auto => None,
+            SplitFlag::Rows => Some(Split::Rows),
+            SplitFlag::Columns => Some(Split::Columns),
+        };
         Ok(options)
     }
 
+    /// Runs the build that the flags ask for.
     pub fn build(&self, host: &dyn Host, progress: &dyn Progress) -> anyhow::Result<Report> {
         let options = self.options()?;
-        // A dry run's work files are on this machine's disk, which other nodes can't see.
-        let runner: Box<dyn Runner> = match self.ray.as_deref().filter(|address| !self.dry_run || *address == "local") {
-            Some(address) => host.ray(address, self.threads, self.memory)?,
-            None => Box::new(InProcess::new(self.threads, self.memory)),
+        let runner: Box<dyn Runner> = match self.ray.as_deref() {
+            // A dry run's work files are on this machine's disk, which other nodes can't see.
+            Some(address) if !self.dry_run || address == "local" => host.ray(address, self.threads, self.memory)?,
+            _ => Box::new(InProcess::new(self.threads, self.memory)),
         };
         Ok(sotto_pipeline::build(&options, &*runner, host.importer(), progress)?)
     }
 }
 
+/// Builds a version, and prints the report.
 pub fn run(args: Args, host: &dyn Host) -> anyhow::Result<()> {
     let report = args.build(host, &Bars::default())?;
     if args.json { output::json(&report) } else { output::result(report::summary(&report, &args.to)) }

@@ -128,7 +128,7 @@ async fn look_up(args: &Args, given: &[GivenKey], progress: Arc<Progress>) -> an
     let client = args.connect.options()?.on_event(move |event| progress.show(event)).connect().await?;
     let keys = match decoded {
         // A table whose keys are written in hex decodes them itself.
-        Some(decoded) if !client.version().manifest().key.is_hex_of_bytes() => decoded,
+        Some(decoded) if !client.version().takes_keys_in_hex() => decoded,
         _ => given.iter().map(|key| key.text.clone()).collect(),
     };
     let lookups = if args.batch { client.get_batch(&keys).await } else { client.get_many(&keys).await };
@@ -141,7 +141,7 @@ async fn look_up(args: &Args, given: &[GivenKey], progress: Arc<Progress>) -> an
     if args.batch {
         note_traffic(client.traffic());
     }
-    let content = if client.version().manifest().set.is_some() { Content::KeysOnly } else { Content::Values };
+    let content = if client.version().is_set() { Content::KeysOnly } else { Content::Values };
     Ok(Results { lookups, content })
 }
 

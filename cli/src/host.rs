@@ -12,7 +12,7 @@ pub trait Host: Sync {
     fn importer(&self) -> &dyn Importer;
 }
 
-/// The binary, which has no Python.
+/// The host of the plain binary, which has no Python, and so neither Ray nor an importer.
 pub struct Standalone;
 
 impl Host for Standalone {

@@ -5,5 +5,6 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    sotto_pipeline::silence_caught_panics();
     sotto_cli::run(std::env::args_os(), &sotto_cli::Standalone).into()
 }

@@ -1,11 +1,15 @@
-//! `sotto plan`.
+//! `sotto plan`, which compares the schemes for some data.
 
 use anyhow::bail;
 use sotto_pipeline::{Candidate, Comparison, Data, InProcess};
 
+use crate::host::Host;
 use crate::output::{self, count, size};
 use crate::report::Bars;
-use crate::{Host, parse, table};
+use crate::{parse, table};
+
+/// The headings of the table's columns of figures.
+const HEADINGS: [&str; 7] = ["hint", "set-up", "lookup", "memory", "scan", "all bytes", "all time"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,68 +35,34 @@ pub struct Args {
     table: table::Args,
 }
 
+/// Prints what each scheme would cost for a source, or for a number of keys.
 pub fn run(args: Args, host: &dyn Host) -> anyhow::Result<()> {
     anyhow::ensure!(args.link_speed > 0, "--link-speed must be above 0");
     let options = args.table.options(&args.sources, &args.key, "")?;
     let data = match (args.keys, args.value_bytes) {
-        (Some(_), None) if options.goals.form.length().is_none() => bail!("--keys needs --value-bytes, or --set"),
+        (Some(_), None) if !options.is_set() => bail!("--keys needs --value-bytes, or --set"),
         (Some(keys), length) => Data::uniform(keys, length.unwrap_or(0), &options)?,
         (None, _) => sotto_pipeline::measure(&options, &InProcess::new(None, None), host.importer(), &Bars::default())?,
     };
     let comparison = sotto_pipeline::compare(&data, &options, args.link_speed as f64);
-    if comparison.schemes.iter().all(|one| one.sizes.is_none()) {
-        bail!(
-            "no scheme can do this:{}",
-            comparison
-                .schemes
-                .iter()
-                .map(|one| format!("\n  {}: {}", one.scheme, one.refusal.as_deref().unwrap_or_default()))
-                .collect::<String>()
-        );
+    if comparison.schemes.iter().all(|candidate| candidate.sizes.is_none()) {
+        let line = |candidate: &Candidate| format!("\n  {}: {}", candidate.scheme, refusal(candidate));
+        bail!("no scheme can do this:{}", comparison.schemes.iter().map(line).collect::<String>());
     }
-    if args.json { output::json(&comparison) } else { output::result(table(&comparison)) }
+    if args.json { output::json(&comparison) } else { output::result(comparison_text(&comparison)) }
 }
 
-fn time(seconds: f64) -> String {
-    match seconds {
-        ..0.0001 => "< 0.1 ms".into(),
-        ..1.0 => format!("{:.1} ms", seconds * 1e3),
-        _ => format!("{seconds:.1} s"),
-    }
-}
-
-fn table(Comparison { keys, lookups, schemes, recommended, .. }: &Comparison) -> String {
-    let line = |scheme: &str, cells: [&str; 7], reveals: &str| {
-        format!("{scheme:<8}{}  {reveals}\n", cells.map(|cell| format!(" {cell:>10}")).concat())
-    };
-    let row = |one: &Candidate| {
-        let Some(sizes) = one.sizes else {
-            return format!("{:<8}  {}\n", one.scheme, one.refusal.as_deref().unwrap_or_default());
-        };
-        let [hint, set_up, lookup, memory, traffic] = [
-            sizes.hint_bytes,
-            sizes.setup_bytes,
-            sizes.query_bytes + sizes.answer_bytes,
-            sizes.table_bytes,
-            one.traffic_bytes,
-        ]
-        .map(|bytes| if bytes == 0 { "none".into() } else { size(bytes) });
-        line(
-            one.scheme,
-            [&hint, &set_up, &lookup, &memory, &time(one.daemon_seconds), &traffic, &time(one.total_seconds)],
-            &one.reveals,
-        )
-    };
+/// The comparison as a table with a row for each scheme, and a recommendation.
+fn comparison_text(Comparison { keys, lookups, schemes, recommended, .. }: &Comparison) -> String {
     let mut text = format!(
         "{}, and {} by each client of each version (--lookups)\n\n",
         count(*keys, "key"),
         count(*lookups, "lookup")
     );
-    text +=
-        &line("scheme", ["hint", "set-up", "lookup", "memory", "scan", "all bytes", "all time"], "the daemon learns");
+    text += &line("scheme", HEADINGS, "the daemon learns");
     text.extend(schemes.iter().map(row));
     text += "\nSizes are a build's. Times are estimates, with the scan on one core.\n";
-    if let Some(best) = schemes.iter().find(|one| Some(one.scheme) == *recommended) {
+    if let Some(best) = schemes.iter().find(|candidate| Some(candidate.scheme) == *recommended) {
         text += &format!("recommended: --scheme {}\n", best.scheme);
         for other in schemes.iter().filter(|other| other.sizes.is_some() && other.total_seconds < best.total_seconds) {
             text += &format!(
@@ -102,4 +72,42 @@ fn table(Comparison { keys, lookups, schemes, recommended, .. }: &Comparison) ->
         }
     }
     text
+}
+
+/// A scheme's row of the table: its costs, or why it can't be used.
+fn row(candidate: &Candidate) -> String {
+    let Some(sizes) = candidate.sizes else {
+        return format!("{:<8}  {}\n", candidate.scheme, refusal(candidate));
+    };
+    let cells = [
+        size_or_none(sizes.hint_bytes),
+        size_or_none(sizes.setup_bytes),
+        size_or_none(sizes.query_bytes + sizes.answer_bytes),
+        size_or_none(sizes.table_bytes),
+        time(candidate.daemon_seconds),
+        size_or_none(candidate.traffic_bytes),
+        time(candidate.total_seconds),
+    ];
+    line(candidate.scheme, cells.each_ref().map(String::as_str), &candidate.reveals)
+}
+
+/// One line of the table, with its cells aligned under the [`HEADINGS`].
+fn line(scheme: &str, cells: [&str; HEADINGS.len()], reveals: &str) -> String {
+    format!("{scheme:<8}{}  {reveals}\n", cells.map(|cell| format!(" {cell:>10}")).concat())
+}
+
+fn refusal(candidate: &Candidate) -> &str {
+    candidate.refusal.as_deref().unwrap_or_default()
+}
+
+fn size_or_none(bytes: u64) -> String {
+    if bytes == 0 { "none".into() } else { size(bytes) }
+}
+
+fn time(seconds: f64) -> String {
+    match seconds {
+        ..0.0001 => "< 0.1 ms".into(),
+        ..1.0 => format!("{:.1} ms", seconds * 1e3),
+        _ => format!("{seconds:.1} s"),
+    }
 }

@@ -1,9 +1,8 @@
 //! What a build shows while it runs and when it ends.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use indicatif::{HumanCount, ProgressBar};
-use sotto_pipeline::{Change, Error, Progress, Report, Stage, StageReport};
+use parking_lot::{Mutex, MutexGuard};
+use sotto_pipeline::{Change, Error, Progress, Report, Stage, StageReport, Work};
 
 use crate::output::{self, count, size};
 
@@ -17,8 +16,9 @@ impl Default for Bars {
 }
 
 impl Bars {
+    /// The bar of the stage that is running.
     fn current(&self) -> MutexGuard<'_, ProgressBar> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 
@@ -49,70 +49,98 @@ impl Progress for Bars {
     }
 }
 
-pub fn summary(Report { summary, work, seconds, .. }: &Report, store: &str) -> String {
-    let (version, sizes) = (summary.version, summary.sizes);
-    let headline = match work.change {
-        Change::None => {
-            return format!("nothing to publish: the source is unchanged, and {store} stays at version {version}\n");
-        }
-        _ if summary.published => format!("published version {version} to {store} in {seconds:.1} s"),
-        _ => format!("would publish version {version} to {store}; nothing was written"),
-    };
-    let mut rows = format!("{} in {}", count(work.source_rows, "row"), count(work.source_files as u64, "file"));
-    for (number, noun) in [(work.duplicates, "duplicate"), (work.null_keys, "null key")] {
-        if number > 0 {
-            rows += &format!(", less {}", count(number, noun));
-        }
+/// The text that `sotto build` prints when it ends.
+pub fn summary(report: &Report, store: &str) -> String {
+    let Report { summary, work, seconds, .. } = report;
+    let version = summary.version;
+    if work.change == Change::None {
+        return format!("nothing to publish: the source is unchanged, and {store} stays at version {version}\n");
     }
-    let [added, changed, deleted] = [work.added, work.changed, work.deleted].map(HumanCount);
-    let (change, hint) = match work.change {
-        Change::Layer => (
-            format!("a layer of {added} new, {changed} changed and {deleted} deleted keys"),
-            format!("for a new client, and {} for one that has the version before", size(sizes.new_hint_bytes)),
-        ),
-        _ if summary.partitions > 1 => (
-            "a new base".into(),
-            format!(
-                "at most for each of {}, so up to {} in the store",
-                count(summary.partitions.into(), "partition"),
-                size(sizes.hint_bytes * u64::from(summary.partitions))
-            ),
-        ),
-        _ => ("a new base".into(), "for each client to download".into()),
+    let headline = if summary.published {
+        format!("published version {version} to {store} in {seconds:.1} s")
+    } else {
+        format!("would publish version {version} to {store}; nothing was written")
     };
+    let sizes = summary.sizes;
+    let shape = format!("{} × {}", count(sizes.rows, "row"), count(sizes.columns, "column"));
     let mut lines = vec![
         headline,
-        format!("  made    {change}, since {}", work.reason),
-        format!("  keys    {} ({rows})", HumanCount(summary.keys)),
-        format!(
-            "  table   {} on the server ({} × {})",
-            size(sizes.table_bytes),
-            count(sizes.rows, "row"),
-            count(sizes.columns, "column")
-        ),
-        match (sizes.setup_bytes, sizes.hint_bytes) {
-            (0, 0) => format!("  hint    none: the manifest's {} are the whole download", size(sizes.manifest_bytes)),
-            (0, bytes) => format!("  hint    {} {hint}", size(bytes)),
-            (bytes, _) => format!("  set-up  {} of traffic for each client", size(bytes)),
-        },
+        format!("  made    {}, since {}", what_was_made(work), work.reason),
+        format!("  keys    {} ({})", HumanCount(summary.keys), what_was_read(work)),
+        format!("  table   {} on the server ({shape})", size(sizes.table_bytes)),
+        download_line(report),
         format!("  lookup  {} up, {} down", size(sizes.query_bytes), size(sizes.answer_bytes)),
         format!("  device  {} ({})", work.device, work.processor),
     ];
-    lines.extend(summary.false_positive_rate.map(|rate| match rate {
-        0.5.. => "  set     any absent key is found by at most half of all clients".into(),
-        _ => format!("  set     an absent key is found at most once in 2^{} lookups", -rate.log2()),
-    }));
-    lines.extend((summary.reveal_bits > 0).then(|| {
-        format!(
+    match summary.false_positive_rate {
+        Some(0.5..) => lines.push("  set     any absent key is found by at most half of all clients".into()),
+        Some(rate) => {
+            lines.push(format!("  set     an absent key is found at most once in 2^{} lookups", -rate.log2()))
+        }
+        None => {}
+    }
+    if summary.reveal_bits > 0 {
+        lines.push(format!(
             "  leak    each lookup reveals {0} bits of its key's hash; clients must pass --allow-reveal-bits {0}",
             summary.reveal_bits
-        )
-    }));
-    lines.extend(summary.blinded.then(|| "  secret  keys are blinded; serve it with the same --blind-key".into()));
-    lines.extend(summary.snapshot.iter().map(|snapshot| format!("  source  snapshot {snapshot}")));
+        ));
+    }
+    if summary.blinded {
+        lines.push("  secret  keys are blinded; serve it with the same --blind-key".into());
+    }
+    if let Some(snapshot) = &summary.snapshot {
+        lines.push(format!("  source  snapshot {snapshot}"));
+    }
     if work.reused_shards > 0 {
-        let (shards, hints) = (count(work.reused_shards as u64, "shard"), count(work.reused_hints as u64, "hint"));
+        let shards = count(work.reused_shards as u64, "shard");
+        let hints = count(work.reused_hints as u64, "hint");
         lines.push(format!("  reused  {shards} and {hints} of a build that was stopped"));
     }
     lines.join("\n") + "\n"
+}
+
+fn what_was_made(work: &Work) -> String {
+    if work.change != Change::Layer {
+        return "a new base".into();
+    }
+    format!(
+        "a layer of {} new, {} changed and {} deleted keys",
+        HumanCount(work.added),
+        HumanCount(work.changed),
+        HumanCount(work.deleted)
+    )
+}
+
+/// The source's rows and files, and the rows that were left out.
+fn what_was_read(work: &Work) -> String {
+    let mut text = format!("{} in {}", count(work.source_rows, "row"), count(work.source_files as u64, "file"));
+    for (number, noun) in [(work.duplicates, "duplicate"), (work.null_keys, "null key")] {
+        if number > 0 {
+            text += &format!(", less {}", count(number, noun));
+        }
+    }
+    text
+}
+
+/// The line that says what a client must fetch before its first lookup.
+fn download_line(Report { summary, work, .. }: &Report) -> String {
+    let sizes = summary.sizes;
+    if sizes.setup_bytes > 0 {
+        return format!("  set-up  {} of traffic for each client", size(sizes.setup_bytes));
+    }
+    if sizes.hint_bytes == 0 {
+        return format!("  hint    none: the manifest's {} are the whole download", size(sizes.manifest_bytes));
+    }
+    let for_whom = if work.change == Change::Layer {
+        format!("for a new client, and {} for one that has the version before", size(sizes.new_hint_bytes))
+    } else if summary.partitions > 1 {
+        format!(
+            "at most for each of {}, so up to {} in the store",
+            count(summary.partitions.into(), "partition"),
+            size(sizes.hint_bytes * u64::from(summary.partitions))
+        )
+    } else {
+        "for each client to download".into()
+    };
+    format!("  hint    {} {for_whom}", size(sizes.hint_bytes))
 }

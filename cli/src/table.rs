@@ -2,18 +2,27 @@
 
 use std::path::PathBuf;
 
+use clap::parser::ValueSource;
 use sotto_pipeline::{OnDuplicate, OnNullKey, Options};
-use sotto_pir::form::{Form, MAX_FINGERPRINT};
+use sotto_pir::Contents;
+use sotto_pir::form::MAX_FINGERPRINT;
 use sotto_pir::fuse::Arity;
-use sotto_pir::plan::{Goals, Shape};
+use sotto_pir::plan::{Goals, LayoutStyle};
 use sotto_schemas::keys::KeyFormat;
 
 use crate::keys;
 use crate::parse::{self, choice};
 
+/// The length of a set's fingerprints without `--false-positive-bits`.
+const DEFAULT_FALSE_POSITIVE_BITS: u8 = 32;
+
 #[derive(clap::Args)]
 #[group(id = "table")]
 pub struct Args {
+    // It must come first, since each later field takes its flag out of what clap has matched.
+    #[command(flatten)]
+    given: GivenFlags,
+
     /// The value's columns [default: all but the key's]
     #[arg(long, value_name = "COL[,COL]", value_delimiter = ',')]
     value: Vec<String>,
@@ -63,8 +72,8 @@ pub struct Args {
 
     /// `frodo` makes the hint smallest and the query largest
     #[arg(long, help_heading = "Plan", default_value = "balanced",
-        value_parser = choice(&[("balanced", Shape::Balanced), ("frodo", Shape::Frodo)]))]
-    layout: Shape,
+        value_parser = choice(&[("balanced", LayoutStyle::Balanced), ("frodo", LayoutStyle::Frodo)]))]
+    layout: LayoutStyle,
     /// How many columns a key has
     #[arg(long, help_heading = "Plan", default_value = "4", value_parser = choice(&[("3", Arity::Three), ("4", Arity::Four)]))]
     arity: Arity,
@@ -81,25 +90,96 @@ pub struct Args {
 }
 
 impl Args {
+    /// The options of a build of this table, with the defaults for all that only `sotto build` has flags for.
     pub fn options(&self, sources: &[String], key: &[String], store: &str) -> anyhow::Result<Options> {
         let mut options = Options::new(sources.into(), key.into(), store.into());
-        let form = match (self.set, self.audit) {
-            (false, _) => Form::Records,
-            (true, false) => Form::Fingerprints(self.false_positive_bits.unwrap_or(32).div_ceil(8)),
-            (true, true) => Form::Bits,
-        };
-        let Self { layout: shape, arity, lookups, max_hint, max_traffic, chargeable, reveal_bits, .. } = *self;
-        options.goals =
-            Goals { shape, arity, lookups, max_hint, max_traffic, form, chargeable, reveal_bits, ..options.goals };
         options.value = self.value.clone();
-        options.key_format = self.key_format;
-        options.on_duplicate = self.on_duplicate;
-        options.on_null_key = self.on_null_key;
-        options.order_by = self.order_by.clone();
+        options.snapshot = self.snapshot.clone();
         options.delimiter = self.delimiter;
         options.columns = self.columns.clone();
-        options.snapshot = self.snapshot.clone();
+        options.key_format = self.key_format;
+        options.on_duplicate = self.on_duplicate;
+        options.order_by = self.order_by.clone();
+        options.on_null_key = self.on_null_key;
+        options.contents = self.contents();
+        options.reveal_bits = self.reveal_bits;
         options.blind_key = self.blind_key.as_deref().map(keys::blind).transpose()?;
+        options.chargeable = self.chargeable;
+        options.layout = self.given.value("layout", self.layout);
+        options.arity = self.given.value("arity", self.arity);
+        options.lookups = self.given.value("lookups", self.lookups);
+        options.max_hint = self.given.value("max_hint", self.max_hint);
+        options.max_traffic = self.max_traffic;
         Ok(options)
+    }
+
+    fn contents(&self) -> Contents {
+        if !self.set {
+            Contents::Values
+        } else if self.audit {
+            Contents::AuditFilters
+        } else {
+            let bits = self.false_positive_bits.unwrap_or(DEFAULT_FALSE_POSITIVE_BITS);
+            Contents::Fingerprints { bytes: bits.div_ceil(8) }
+        }
+    }
+}
+
+/// The flags that the user gave, on the command line or through a variable.
+///
+/// A flag whose default `--help` shows always has a value, so only this tells whether the user chose that value.
+struct GivenFlags(Vec<clap::Id>);
+
+impl GivenFlags {
+    /// The value of the flag with this field's name, unless it is only the default.
+    fn value<T>(&self, field: &str, value: T) -> Option<T> {
+        if self.0.iter().any(|id| id == field) { Some(value) } else { None }
+    }
+}
+
+impl clap::FromArgMatches for GivenFlags {
+    fn from_arg_matches(matches: &clap::ArgMatches) -> Result<Self, clap::Error> {
+        let is_given = |id: &&clap::Id| matches.value_source(id.as_str()) != Some(ValueSource::DefaultValue);
+        Ok(Self(matches.ids().filter(is_given).cloned().collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &clap::ArgMatches) -> Result<(), clap::Error> {
+        self.0.extend(Self::from_arg_matches(matches)?.0);
+        Ok(())
+    }
+}
+
+/// It adds no flags of its own.
+impl clap::Args for GivenFlags {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        command
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        command
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args as _, FromArgMatches};
+
+    use super::*;
+
+    fn options(flags: &[&str]) -> Options {
+        let command = Args::augment_args(clap::Command::new("table").no_binary_name(true));
+        Args::from_arg_matches(&command.get_matches_from(flags)).unwrap().options(&[], &[], "").unwrap()
+    }
+
+    #[test]
+    fn a_flag_counts_as_given_even_with_its_default_value() {
+        let plain = options(&[]);
+        assert_eq!((plain.layout, plain.arity, plain.lookups, plain.max_hint), (None, None, None, None));
+
+        let spelled_out = options(&["--layout=balanced", "--arity=4", "--lookups=500", "--max-hint=512MiB"]);
+        assert_eq!(spelled_out.layout, Some(LayoutStyle::Balanced));
+        assert_eq!(spelled_out.arity, Some(Arity::Four));
+        assert_eq!(spelled_out.lookups, Some(500));
+        assert_eq!(spelled_out.max_hint, Some(Goals::default().max_hint));
     }
 }

@@ -1,6 +1,6 @@
 //! Which versions a client's user lets it use.
 
-use sotto_schemas::{PublicKey, Version};
+use sotto_schemas::{PartitionView, PublicKey, Version};
 
 use crate::error::Error;
 use crate::refresh::Refresh;
@@ -32,8 +32,12 @@ impl Admission {
                 "a table with partitions can't honour manual refresh, since each key needs its own hint".into(),
             ));
         }
+        self.check_size(&version.first_partition())
+    }
 
-        let sizes = version.sizes(None);
+    /// Refuses a partition whose hint or answer is too large. Partitions have one shape, but their spills differ.
+    pub fn check_size(&self, partition: &PartitionView) -> Result<(), Error> {
+        let sizes = partition.sizes(None);
         let bytes = sizes.hint_bytes.max(sizes.answer_bytes);
         if bytes > self.max_hint_bytes {
             return Err(Error::HintTooLarge { bytes, limit: self.max_hint_bytes });

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sotto_pir::batch::Schedule;
-use sotto_pir::scheme::Retrieved;
-use sotto_pir::{Feature, KeyHash, Seed};
+use sotto_pir::scheme::Retrieval;
+use sotto_pir::{KeyHash, Seed};
 use sotto_schemas::Version;
 
 use crate::error::Error;
@@ -18,8 +18,7 @@ use crate::querier::Querier;
 
 /// Whether a version can be read in batches.
 pub(crate) fn is_possible(version: &Version) -> bool {
-    let manifest = version.manifest();
-    manifest.scheme.name().has(Feature::RowHint) && manifest.partitions() == 1
+    version.capabilities().batch && version.manifest().partitions() == 1
 }
 
 /// The error for a version that can't be read in batches.
@@ -28,7 +27,7 @@ pub(crate) fn refusal(version: &Version) -> Error {
     let cause = if manifest.partitions() > 1 {
         "a table with partitions".into()
     } else {
-        format!("the scheme {}", manifest.scheme.name().name())
+        format!("the scheme {}", manifest.scheme.name())
     };
     Error::Options(format!("{cause} can't honour --batch\n  help: leave it out"))
 }
@@ -52,13 +51,13 @@ struct Assignment {
 impl Assignment {
     /// Gives each key the next free round of its region. A key that is given twice takes one slot.
     fn new(schedule: &Schedule, keys: &[KeyHash]) -> Result<Self, Error> {
-        let regions = schedule.chunks.len();
+        let regions = schedule.regions.len();
         let dummy = Seed::random()?.hash_key(&[]);
         let mut keys_by_region = vec![vec![dummy; schedule.rounds]; regions];
         let mut rounds_taken = vec![0; regions];
         let mut slots = HashMap::new();
         for key in keys {
-            let region = schedule.chunk_of(key);
+            let region = schedule.region_of(key);
             let Slot { round, .. } = *slots.entry(*key).or_insert(Slot { region, round: rounds_taken[region] });
             rounds_taken[region] = rounds_taken[region].max(round + 1);
             if let Some(asked) = keys_by_region[region].get_mut(round) {
@@ -89,11 +88,11 @@ pub(crate) async fn ask(
     let schedule = Schedule::new(client.partition.layout(), keys.len());
     let assignment = Assignment::new(&schedule, &hashes)?;
 
-    let mut from_base: Vec<Vec<Option<Retrieved>>> = Vec::new();
-    for (rows, keys_of_region) in schedule.chunks.iter().zip(&assignment.keys_by_region) {
+    let mut from_base: Vec<Vec<Option<Retrieval>>> = Vec::new();
+    for (rows, keys_of_region) in schedule.regions.iter().zip(&assignment.keys_by_region) {
         let retrieved = ask_region(querier, client, rows, keys_of_region).await?;
         from_base.push(retrieved.into_iter().map(Some).collect());
-        let done = keys.len() * from_base.len() / schedule.chunks.len();
+        let done = keys.len() * from_base.len() / schedule.regions.len();
         listener.tell(Event::Asked { done, total: keys.len() });
     }
     let mut from_upper_layers = Vec::new();
@@ -122,7 +121,7 @@ async fn ask_region(
     client: &Arc<PartitionClient>,
     rows: &Range<usize>,
     keys: &[KeyHash],
-) -> Result<Vec<Retrieved>, Error> {
+) -> Result<Vec<Retrieval>, Error> {
     let mut retrieved = Vec::new();
     for keys_of_request in keys.chunks(client.queries_per_request()) {
         let queries = client.prepare_region(rows.clone(), keys_of_request.len()).await?;

@@ -143,7 +143,7 @@ impl StoreCache<'_> {
                 // The manifest doesn't list every partition's hints, so they all go when the version changes.
                 is_new
             } else {
-                version.hints().all(|hint| hint.digest != digest)
+                version.first_partition().hints().all(|hint| hint.digest != digest)
             }
         };
         for FileEntry { name, .. } in &self.files {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bytes::Bytes;
 use futures::stream::{self, StreamExt, TryStreamExt};
-use sotto_schemas::{Object, Version};
+use sotto_schemas::{Object, PartitionView};
 
 use crate::cache::Cache;
 use crate::daemon::Offer;
@@ -26,8 +26,8 @@ pub(crate) enum Downloads {
 }
 
 /// A partition's hints, each once.
-pub(crate) fn distinct_hints(version: &Version) -> Vec<Object> {
-    let mut hints: Vec<Object> = version.hints().collect();
+pub(crate) fn distinct_hints(partition: &PartitionView) -> Vec<Object> {
+    let mut hints: Vec<Object> = partition.hints().collect();
     hints.sort_unstable_by_key(|hint| (hint.digest, hint.bytes));
     hints.dedup();
     hints

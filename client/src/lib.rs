@@ -32,6 +32,7 @@ mod refresh;
 mod sync;
 mod timing;
 mod traffic;
+mod version;
 
 // Talking to the daemon.
 mod daemon;
@@ -65,12 +66,15 @@ mod client;
 
 pub use client::Client;
 pub use client::options::Options;
+#[cfg(fuzzing)]
+pub use copy::fuzzing;
 pub use error::Error;
 pub use event::Event;
 pub use outcome::{Lookup, Outcome};
 #[cfg(target_family = "wasm")]
 pub use platform::{Browser, set_browser};
 pub use refresh::{Refresh, RefreshCost};
+pub use sotto_schemas::PublicKey;
 pub use sotto_schemas::wire::Reason;
-pub use sotto_schemas::{PublicKey, Version};
 pub use traffic::Traffic;
+pub use version::Version;

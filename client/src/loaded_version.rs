@@ -71,8 +71,9 @@ impl Loader {
         if has_partitions {
             self.settle_cache_on(version).await;
         }
-        let reader = if let Some(pai) = version.scheme().copying() {
-            Reader::Copy(Box::new(self.copies.open(version, pai)?))
+        let first_partition = version.first_partition();
+        let reader = if let Some(protocol) = first_partition.scheme().copying() {
+            Reader::Copy(Box::new(self.copies.open(version, protocol)?))
         } else if version.manifest().reveal_bits > 0 {
             Reader::PartitionByKey(Mutex::default())
         } else {
@@ -93,7 +94,7 @@ impl Loader {
             Reader::PartitionByKey(recent) => recent,
             // Lookups read a copy directly, so only a load test asks for its partition.
             Reader::Copy(_) => {
-                let scheme = loaded.version().manifest().scheme.name().name();
+                let scheme = loaded.version().manifest().scheme.name();
                 return Err(Error::Options(format!("the scheme {scheme} can't honour a load test")));
             }
         };
@@ -119,11 +120,11 @@ impl Loader {
         predecessor: Option<Arc<PartitionClient>>,
         downloads: Downloads,
     ) -> Result<Arc<PartitionClient>, Error> {
-        let mut partition = offer.version.clone();
+        let mut partition = offer.version.first_partition();
         if let Some(directory) = offer.version.directory_of(number) {
             let objects = self.hints.gather(offer, vec![directory], None, downloads).await?;
-            partition = offer.version.turned_by(number, &objects[&directory])?;
-            self.admission.check(&partition)?;
+            partition = offer.version.partition_from_directory(number, &objects[&directory])?;
+            self.admission.check_size(&partition)?;
         }
         let in_memory = predecessor.as_ref().map(|predecessor| &predecessor.hints);
         let hints = self.hints.gather(offer, distinct_hints(&partition), in_memory, downloads).await?;
@@ -134,7 +135,7 @@ impl Loader {
     async fn draw_filter(&self, version: &Version) -> Result<u32, Error> {
         let chooser = self.hints.cache.of_store(version).await.chooser().await?;
         let filters = version.manifest().partitions() as usize;
-        Ok(chooser.hash_key(&version.digest().0).part_of(filters) as u32)
+        Ok(chooser.hash_key(&version.digest().0).range_of(filters) as u32)
     }
 
     async fn settle_cache_on(&self, version: &Version) {

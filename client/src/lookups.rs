@@ -100,7 +100,7 @@ impl Lookups {
         inbox: &mut Inbox<'_>,
     ) -> Result<(), Error> {
         let reveal_bits = loaded.version().manifest().reveal_bits;
-        let partition_of = |key: &ResolvedKey| key.hash.split(reveal_bits).0;
+        let partition_of = |key: &ResolvedKey| key.hash.partition(reveal_bits);
         keys.sort_by_key(partition_of);
         let keys_by_partition: Vec<_> = keys.chunk_by(|a, b| partition_of(a) == partition_of(b)).collect();
         for keys in keys_by_partition {

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use sotto_pir::Kernel;
-use sotto_pir::scheme::{PreparedQuery, Retrieved, ScanClient};
-use sotto_schemas::{Version, wire};
+use sotto_pir::scheme::{PreparedQuery, Retrieval, ScanClient};
+use sotto_schemas::{PartitionView, wire};
 
 use crate::error::Error;
 use crate::hints::PublicObjects;
@@ -21,7 +21,7 @@ pub(crate) type PreparedQueries = Vec<Box<dyn PreparedQuery>>;
 
 /// Makes the queries for one partition, and decodes their answers.
 pub(crate) struct PartitionClient {
-    pub partition: Version,
+    pub partition: PartitionView,
     pub scheme: Box<dyn ScanClient>,
     /// Kept so that the next version can use the hints that it shares with this one.
     pub hints: PublicObjects,
@@ -35,7 +35,7 @@ pub(crate) struct PartitionClient {
 impl PartitionClient {
     /// A client from all of the partition's `hints`. It takes over those of its `predecessor`'s queries that still fit.
     pub async fn new(
-        partition: Version,
+        partition: PartitionView,
         hints: PublicObjects,
         predecessor: Option<Arc<Self>>,
         kernel: Kernel,
@@ -55,7 +55,7 @@ impl PartitionClient {
 
     /// The partition's number.
     pub fn number(&self) -> u32 {
-        self.partition.partition()
+        self.partition.number()
     }
 
     /// How many queries fit one request.
@@ -64,7 +64,7 @@ impl PartitionClient {
     }
 
     /// Puts off the decoding of what was retrieved for a key.
-    pub fn defer_decode(self: &Arc<Self>, key: &ResolvedKey, retrieved: Retrieved) -> DeferredDecode {
+    pub fn defer_decode(self: &Arc<Self>, key: &ResolvedKey, retrieved: Retrieval) -> DeferredDecode {
         let client = self.clone();
         key.defer(move || client.scheme.decode(retrieved))
     }

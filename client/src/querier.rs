@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use sotto_pir::KeyHash;
-use sotto_pir::scheme::Retrieved;
+use sotto_pir::scheme::Retrieval;
 
 use crate::daemon::Daemon;
 use crate::daemon::connection::Retries;
@@ -32,7 +32,7 @@ impl Querier {
         prepared: PreparedQueries,
         keys: &[KeyHash],
         rows: Option<&Range<usize>>,
-    ) -> Result<Vec<Retrieved>, Error> {
+    ) -> Result<Vec<Retrieval>, Error> {
         let mut queries = Vec::new();
         let mut pending = Vec::new();
         for (prepared, key) in prepared.into_iter().zip(keys) {
@@ -45,7 +45,7 @@ impl Querier {
         self.meter.count_lookups(queries.len(), &queries, &answers);
 
         let effort = Effort::of(answers.iter().map(Bytes::len).sum(), SMALL_ANSWER_BYTES);
-        let receive = move || -> Result<Vec<Retrieved>, sotto_pir::Error> {
+        let receive = move || -> Result<Vec<Retrieval>, sotto_pir::Error> {
             pending.into_iter().zip(answers).map(|(pending, answer)| pending.receive(&answer)).collect()
         };
         Ok(effort.run(&self.threads, receive).await??)

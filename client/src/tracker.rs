@@ -127,7 +127,7 @@ impl VersionTracker {
     /// What a refresh would download now.
     pub async fn refresh_cost(&self) -> Result<RefreshCost, Error> {
         let version = self.destination().await?.offer.version;
-        let setup_bytes = version.sizes(None).setup_bytes;
+        let setup_bytes = version.first_partition().sizes(None).setup_bytes;
         let loaded = self.position().loaded;
         let cache = self.loader.hints.cache.of_store(&version).await;
         let bytes = match loaded {
@@ -137,7 +137,7 @@ impl VersionTracker {
             },
             older => {
                 let partition = older.as_ref().and_then(|older| older.sole_partition());
-                let mut lacking = distinct_hints(&version);
+                let mut lacking = distinct_hints(&version.first_partition());
                 lacking.retain(|hint| !cache.has(hint));
                 lacking.retain(|hint| partition.is_none_or(|partition| !partition.hints.contains_key(hint)));
                 lacking.iter().map(|hint| hint.bytes).sum::<u64>() + setup_bytes

@@ -138,7 +138,7 @@ impl Accounts {
         charge: Charge,
     ) -> Result<(), Status> {
         let Some(state) = &self.state else { return Ok(()) };
-        if !version.scheme().copying().is_some_and(|pai| pai.is_chargeable()) {
+        if !version.kind().is_chargeable() {
             return Ok(());
         }
         let state = state.clone();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use sotto_pir::scheme::Protocol;
 use sotto_schemas::Version;
 
 use crate::config::Config;
@@ -29,7 +30,7 @@ impl Admission {
 
     /// Refuses a version that needs something which the daemon lacks.
     pub fn check(&self, version: &Version) -> Result<(), UnservableVersion> {
-        if version.scheme().copying().is_some() {
+        if let Protocol::Copies(_) = version.first_partition().scheme().protocol() {
             let scheme = version.manifest().scheme.name().name();
             if self.is_part {
                 return Err(UnservableVersion::NothingToShare(scheme));

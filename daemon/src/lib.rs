@@ -44,6 +44,8 @@ mod watcher;
 
 pub use accounts::{Usage, usage};
 pub use config::{Config, Limits, Tls};
+#[cfg(fuzzing)]
+pub use copies::fuzzing;
 pub use error::{ConfigError, Error, UnservableVersion};
 pub use server::Daemon;
 pub use share::Share;

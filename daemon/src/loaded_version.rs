@@ -6,9 +6,9 @@ use std::sync::Arc;
 use bytes::Bytes;
 use rayon::prelude::*;
 use sotto_kernels::gpu::{Gpu, Resident};
-use sotto_pir::scheme::Stored;
+use sotto_pir::scheme::{Body, MappedShard};
 use sotto_schemas::paths::Kind;
-use sotto_schemas::{Digest, FormatError, Object, Shard, Version, objects};
+use sotto_schemas::{Digest, FormatError, Object, PartitionView, Shard, Version, objects};
 
 use crate::error::Error;
 use crate::share::Share;
@@ -57,8 +57,8 @@ impl LoadedVersion {
             loaded.shards(&partition).map_err(damaged_shard)?;
             let Some(gpu) = gpu else { continue };
             for (_, shard) in share.shards(&partition) {
-                // A GPU does the product that makes hints, and no other arithmetic.
-                if version.scheme().hinted(shard.level).is_some() {
+                // A GPU multiplies panels by vectors, and does no other arithmetic.
+                if matches!(shard.spec.body, Body::Panels { .. }) {
                     loaded.keep_on_gpu(gpu, shard, earlier)?;
                 }
             }
@@ -71,7 +71,7 @@ impl LoadedVersion {
         let resident = match earlier.iter().find_map(|loaded| loaded.on_gpu.get(&digest)) {
             Some(resident) => resident.clone(),
             None => {
-                let table = objects::read_table(&self.objects[&(Kind::Table, digest)], &shard.extent);
+                let table = objects::read_table(&self.objects[&(Kind::Table, digest)], &shard.spec);
                 Arc::new(gpu.keep(table.map_err(damaged_shard)?).map_err(Error::Gpu)?)
             }
         };
@@ -80,14 +80,16 @@ impl LoadedVersion {
     }
 
     /// Those of a partition's shards that the daemon has.
-    pub fn shards(&self, partition: &Version) -> Result<Vec<Stored<'_>>, FormatError> {
-        let read = |(place, shard)| partition.stored(place, self.object_of(shard).map_or(&[], |bytes| bytes));
+    pub fn shards(&self, partition: &PartitionView) -> Result<Vec<MappedShard<'_>>, FormatError> {
+        let read = |(place, shard)| partition.mapped(place, self.object_of(shard).map_or(&[], |bytes| bytes));
         self.share.shards(partition).map(read).collect()
     }
 
-    /// The bytes after each shard's header. Together they are the table, if the daemon has every shard.
+    /// The bytes after each shard's header, in the first partition. Together they are a table that has no other, if the
+    /// daemon has every shard.
     pub fn bodies(&self) -> Vec<Bytes> {
-        let own = self.version.shards().iter().filter_map(|shard| self.object_of(shard));
+        let partition = self.version.first_partition();
+        let own = partition.shards().iter().filter_map(|shard| self.object_of(shard));
         own.map(|object| object.slice(objects::HEADER..)).collect()
     }
 

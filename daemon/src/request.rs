@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use sotto_pir::scheme::{Protocol, QueryCheck};
 use sotto_schemas::wire::{QueryRequest, Reason};
 use sotto_schemas::{Digest, Version};
 use tonic::Status;
@@ -18,8 +19,14 @@ pub(crate) async fn check_queries(
     request: QueryRequest,
     version: Version,
 ) -> Result<(QueryRequest, Range<usize>), Status> {
-    // Only a ring's ciphertexts take more than a look at their length.
-    let effort = if version.scheme().hinted(0).is_some() { Effort::Brief } else { Effort::Long };
+    let effort = match version.first_partition().scheme().protocol() {
+        Protocol::Scan(scheme) => match scheme.query_check() {
+            QueryCheck::Length => Effort::Brief,
+            QueryCheck::Contents => Effort::Long,
+        },
+        // Such a version takes no queries for a scan, so the request is refused at once.
+        Protocol::Copies(_) => Effort::Brief,
+    };
     blocking::run(effort, move || {
         let rows = request.check(&version)?;
         Ok((request, rows))

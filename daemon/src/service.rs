@@ -52,9 +52,9 @@ impl TableService {
 
 /// The messages that carry a hint from `offset` on.
 fn hint_messages(hint: Bytes, offset: usize) -> HintStream {
-    let starts = (offset..hint.len()).step_by(wire::HINT_CHUNK);
+    let starts = (offset..hint.len()).step_by(wire::STREAM_MESSAGE_BYTES);
     let message = move |start: usize| {
-        let end = hint.len().min(start + wire::HINT_CHUNK);
+        let end = hint.len().min(start + wire::STREAM_MESSAGE_BYTES);
         GetHintResponse { data: hint.slice(start..end) }
     };
     stream::iter(starts).map(message).map(Ok).boxed()

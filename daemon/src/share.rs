@@ -1,6 +1,6 @@
 //! Which shards each part has, when several daemons serve one table.
 
-use sotto_schemas::{Shard, Version};
+use sotto_schemas::{PartitionView, Shard};
 
 /// Part `index`, from 0, of `count`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,10 +18,12 @@ impl Share {
     /// The shards of a partition that this part has, each with its place among all the partition's shards.
     ///
     /// Shards are dealt out by place, so a base's stay where they are as layers come and go. Every part has those that
-    /// are precomputed. Daemons of different releases may serve one table together, so this rule must never change.
-    pub(crate) fn shards(self, partition: &Version) -> impl Iterator<Item = (usize, &Shard)> {
-        let number = partition.partition() as usize;
+    /// every scan needs. Daemons of different releases may serve one table together, so this rule must never change.
+    pub(crate) fn shards(self, partition: &PartitionView) -> impl Iterator<Item = (usize, &Shard)> {
+        let number = partition.number() as usize;
         let all = partition.shards().iter().enumerate();
-        all.filter(move |(place, shard)| shard.extent.is_precomputed() || (number + place) % self.count == self.index)
+        all.filter(move |(place, shard)| {
+            shard.spec.is_needed_by_every_scan() || (number + place) % self.count == self.index
+        })
     }
 }

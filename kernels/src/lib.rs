@@ -38,7 +38,6 @@ pub use factor::{Factor, Vectors};
 pub use kernel::{Kernel, KernelError};
 pub use product::Product;
 pub use product_check::ProductCheck;
-pub use product_check::ProductCheck as Audit; // TRANSITIONAL
 pub use table::writer::TableWriter;
 pub use table::{GROUP_COLUMNS, PANEL_ROWS, ShapeError, Table};
 

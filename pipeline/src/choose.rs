@@ -2,22 +2,25 @@
 
 use serde::Serialize;
 use sotto_pir::blind::VALUE_OVERHEAD;
-use sotto_pir::form::Form;
-use sotto_pir::plan::{Class, Goals, Lengths, Plan};
+use sotto_pir::plan::{Class, Lengths};
 use sotto_pir::record::{MAX_VALUE, Record};
-use sotto_pir::{Feature, SchemeName, Seed};
+use sotto_pir::{SchemeName, Seed};
 use sotto_schemas::keys::{KeyColumn, KeyEncoding, KeyFormat, KeyType};
 use sotto_schemas::manifest::{ValueEncoding, ValueForm};
 use sotto_schemas::{Sizes, Version};
 
-use crate::describe::{Description, Written};
-use crate::driver::{check_options, explain};
+use crate::describe::Description;
+use crate::error::Error;
+use crate::layer_plan::{LayerPlan, plan_base};
+use crate::options::{Options, check_options};
 use crate::source::Encoding;
-use crate::{Error, Options};
 
-/// What the estimates take a daemon's core to read, and a client to encrypt, in bytes a second.
+/// How many bytes a second the estimates take one of a daemon's cores to scan.
 const SCAN_SPEED: f64 = 20e9;
+/// How many bytes a second the estimates take a client to encrypt while it sets up a copy.
 const SET_UP_SPEED: f64 = 500e6;
+/// Stands for every seed and salt, none of which changes a size.
+const NO_SEED: Seed = Seed([0; 32]);
 
 /// All that a plan needs to know of a source.
 pub struct Data {
@@ -26,25 +29,26 @@ pub struct Data {
 }
 
 impl Data {
-    /// This many keys, whose values all have this length.
+    /// The data of this many keys, whose values all have this length.
     pub fn uniform(keys: u64, value_bytes: u64, options: &Options) -> Result<Self, Error> {
         if value_bytes > MAX_VALUE as u64 {
             return Err(Error::input(format!("a value may have at most {} MiB", MAX_VALUE >> 20)));
         }
-        let value = vec![
-            0;
-            value_bytes as usize
-                + if options.blind_key.is_some() && !options.is_set() { VALUE_OVERHEAD } else { 0 }
-        ];
+        let is_encrypted = options.blind_key.is_some() && !options.is_set();
+        let value = vec![0; value_bytes as usize + if is_encrypted { VALUE_OVERHEAD } else { 0 }];
         let longest = Record::Value(&value[..]).sealed_len() as u32;
-        let key = KeyEncoding {
-            columns: vec![KeyColumn { name: "key".into(), kind: KeyType::String }],
-            format: KeyFormat::Exact,
+        let mut lengths = Lengths::default();
+        if keys > 0 {
+            lengths.add(Class { longest, count: keys, bytes: keys.saturating_mul(longest.into()) });
+        }
+        let encoding = Encoding {
+            key: KeyEncoding {
+                columns: vec![KeyColumn { name: "key".into(), kind: KeyType::String }],
+                format: KeyFormat::Exact,
+            },
+            value: ValueEncoding { columns: vec!["value".into()], form: ValueForm::Binary },
         };
-        let encoding =
-            Encoding { key, value: ValueEncoding { columns: vec!["value".into()], form: ValueForm::Binary } };
-        let class = Class { longest, count: keys, bytes: keys.saturating_mul(longest.into()) };
-        Ok(Self { encoding, lengths: (keys > 0).then_some(class).into_iter().collect() })
+        Ok(Self { encoding, lengths })
     }
 }
 
@@ -52,12 +56,12 @@ impl Data {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Candidate {
-    /// The scheme.
+    /// The name that `--scheme` takes.
     pub scheme: &'static str,
     /// What a build would report, unless the scheme can't be used.
     #[serde(flatten)]
     pub sizes: Option<Sizes>,
-    /// Why not.
+    /// Why the scheme can't be used, if it can't.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub refusal: Option<String>,
     /// A client's traffic for one version.
@@ -78,80 +82,105 @@ pub struct Comparison {
     pub keys: u64,
     /// A client's lookups of each version.
     pub lookups: u64,
-    /// Each scheme.
+    /// What each scheme would cost.
     pub schemes: Vec<Candidate>,
-    /// The one with the least time in all, of those whose daemon keeps nothing for a client if there are any.
+    /// The scheme with the least time in all, of those whose daemon keeps nothing for a client if there are any.
     pub recommended: Option<&'static str>,
-}
-
-fn version(data: &Data, options: &Options) -> Result<Version, Error> {
-    check_options(options)?;
-    let (plan, seed) =
-        (Plan::new(&data.lengths, &options.goals).map_err(|error| explain(error, &options.goals))?, Seed([0; 32]));
-    let written = Written::planned(&plan, &*plan.method.scheme(plan.layout()?, &seed)?, |shard| {
-        vec![0; plan.bands_of(shard).len()]
-    });
-    let (encoding, keys, set) = (&data.encoding, data.lengths.records(), crate::job::set_of(&options.goals));
-    let description = Description {
-        options,
-        encoding,
-        plan,
-        below: &[],
-        keys,
-        set,
-        hash_seed: seed,
-        matrix_seed: seed,
-        snapshot: None,
-    };
-    Ok(Version::new(&description.manifest(&written)?, None)?)
 }
 
 /// Plans every scheme with these options, for clients on a link of `link_speed` bytes a second.
 pub fn compare(data: &Data, options: &Options, link_speed: f64) -> Comparison {
-    let (goals, lookups) = (options.goals, options.goals.lookups);
-    let candidate = |(name, scheme): (&'static str, SchemeName)| {
-        // A flag that only tunes one scheme doesn't rule out the others.
-        let max_traffic = goals.max_traffic.filter(|_| scheme.has(Feature::Tuning));
-        let own = Goals {
-            scheme,
-            max_traffic,
-            lookups: if scheme.has(Feature::Hint) { lookups } else { Goals::default().lookups },
-            ..goals
-        };
-        let reveals = match (scheme.has(Feature::Copies), goals.reveal_bits) {
-            (true, _) if goals.chargeable => "which lookups are one client's, and which hit".into(),
-            _ if goals.form == Form::Bits => "which filter a client has drawn".into(),
-            (true, _) => "which lookups are one client's".into(),
-            (_, 0) => "nothing".into(),
-            (_, bits) => format!("{bits} bits of the key's hash"),
-        };
-        let blank = Candidate {
-            scheme: name,
-            sizes: None,
-            refusal: None,
-            traffic_bytes: 0,
-            daemon_seconds: 0.0,
-            total_seconds: 0.0,
-            reveals,
-        };
-        let version = match version(data, &Options { goals: own, ..options.clone() }) {
-            Ok(version) => version,
-            Err(error) => return Candidate { refusal: error.message.lines().next().map(String::from), ..blank },
-        };
-        let (sizes, partitions, copying) =
-            (version.sizes(None), u64::from(version.manifest().partitions()), version.scheme().copying());
-        let set_ups = copying.map_or(0, |pai| lookups.div_ceil(pai.budget() as u64)).saturating_mul(sizes.setup_bytes);
-        let hints = if goals.form == Form::Bits { 1 } else { partitions.min(lookups) };
-        let traffic_bytes = (sizes.manifest_bytes + hints * sizes.hint_bytes)
-            .saturating_add(set_ups)
-            .saturating_add(lookups.saturating_mul(sizes.query_bytes + sizes.answer_bytes));
-        let daemon_seconds = if copying.is_some() { 0.0 } else { (sizes.table_bytes / partitions) as f64 / SCAN_SPEED };
-        let total_seconds =
-            traffic_bytes as f64 / link_speed + set_ups as f64 / SET_UP_SPEED + lookups as f64 * daemon_seconds;
-        Candidate { sizes: Some(sizes), traffic_bytes, daemon_seconds, total_seconds, ..blank }
+    let lookups = options.goals().lookups;
+    let candidate = |scheme: &SchemeName| candidate(data, &options_for(*scheme, options), lookups, link_speed);
+    let schemes: Vec<Candidate> = SchemeName::ALL.iter().map(candidate).collect();
+    // Times are positive, so their bits sort as they do.
+    let rank = |candidate: &Candidate| {
+        let keeps_copies = candidate.sizes?.setup_bytes > 0;
+        Some((keeps_copies, candidate.total_seconds.to_bits(), candidate.scheme))
     };
-    let schemes: Vec<Candidate> = SchemeName::ALL.into_iter().map(candidate).collect();
-    let rank = |one: &Candidate| Some(((one.sizes?.setup_bytes > 0, one.total_seconds.to_bits()), one.scheme));
-    let recommended = schemes.iter().filter_map(rank).min().map(|(_, scheme)| scheme);
+    let recommended = schemes.iter().filter_map(rank).min().map(|(_, _, scheme)| scheme);
     Comparison { keys: data.lengths.records(), lookups, schemes, recommended }
+}
+
+/// The options with another scheme. A flag that only tunes some schemes doesn't rule out the others.
+fn options_for(scheme: SchemeName, options: &Options) -> Options {
+    let capabilities = scheme.capabilities();
+    Options {
+        scheme,
+        max_traffic: if capabilities.traffic_limit { options.max_traffic } else { None },
+        lookups: if capabilities.fuse_filters { options.lookups } else { None },
+        ..options.clone()
+    }
+}
+
+/// What the options' scheme costs a client that makes `lookups` lookups of each version.
+fn candidate(data: &Data, options: &Options, lookups: u64, link_speed: f64) -> Candidate {
+    let scheme = options.scheme.name();
+    let reveals = what_the_daemon_learns(options);
+    let version = match planned_version(data, options) {
+        Ok(version) => version,
+        Err(error) => {
+            let refusal = error.message.lines().next().map(String::from);
+            return Candidate {
+                scheme,
+                sizes: None,
+                refusal,
+                traffic_bytes: 0,
+                daemon_seconds: 0.0,
+                total_seconds: 0.0,
+                reveals,
+            };
+        }
+    };
+    let partition = version.first_partition();
+    let sizes = partition.sizes(None);
+    let partitions = u64::from(version.kind().partitions());
+    let copies = partition.scheme().copying();
+
+    let set_ups = copies.map_or(0, |copies| lookups.div_ceil(copies.budget() as u64));
+    let set_up_bytes = set_ups.saturating_mul(sizes.setup_bytes);
+    // Where every partition has all keys, a client keeps to one.
+    let hints = if version.kind().repeats_keys() { 1 } else { partitions.min(lookups) };
+    let traffic_bytes = (sizes.manifest_bytes + hints * sizes.hint_bytes)
+        .saturating_add(set_up_bytes)
+        .saturating_add(lookups.saturating_mul(sizes.query_bytes + sizes.answer_bytes));
+    let daemon_seconds = if copies.is_some() { 0.0 } else { (sizes.table_bytes / partitions) as f64 / SCAN_SPEED };
+    let total_seconds =
+        traffic_bytes as f64 / link_speed + set_up_bytes as f64 / SET_UP_SPEED + lookups as f64 * daemon_seconds;
+    Candidate { scheme, sizes: Some(sizes), refusal: None, traffic_bytes, daemon_seconds, total_seconds, reveals }
+}
+
+/// What the daemon of such a table learns, besides who asks and when.
+fn what_the_daemon_learns(options: &Options) -> String {
+    let kind = options.kind();
+    let keeps_copies = options.scheme.capabilities().copies;
+    if keeps_copies && kind.is_chargeable() {
+        "which lookups are one client's, and which hit".into()
+    } else if kind.repeats_keys() {
+        "which filter a client has drawn".into()
+    } else if keeps_copies {
+        "which lookups are one client's".into()
+    } else if kind.reveal_bits > 0 {
+        format!("{} bits of the key's hash", kind.reveal_bits)
+    } else {
+        "nothing".into()
+    }
+}
+
+/// A version with the sizes that a build of the data would have.
+fn planned_version(data: &Data, options: &Options) -> Result<Version, Error> {
+    check_options(options)?;
+    let plan = plan_base(options, &data.lengths, 0)?;
+    let description = Description {
+        options,
+        encoding: &data.encoding,
+        layer: &LayerPlan::base(plan, options.kind(), NO_SEED.0),
+        below: &[],
+        keys: data.lengths.records(),
+        hash_seed: NO_SEED,
+        matrix_seed: NO_SEED,
+        snapshot: None,
+    };
+    let manifest = description.planned_manifest(|shard| vec![0; plan.shape.bands_of(shard).len()])?;
+    Ok(Version::new(&manifest, None)?)
 }

@@ -3,76 +3,42 @@
 use std::time::SystemTime;
 
 use sotto_pir::Seed;
-use sotto_pir::plan::Plan;
-use sotto_pir::scheme::{Extent, Scheme};
-use sotto_schemas::manifest::{self, Layer, LayerShard, Partition, Set};
-use sotto_schemas::{BlindKeyId, Digest, Manifest, Object, StoreId, objects};
+use sotto_pir::scheme::ShardSpec;
+use sotto_schemas::manifest::{self, Layer, LayerShard, Partition};
+use sotto_schemas::{Digest, Manifest, Object, StoreId, objects};
 
+use crate::error::Error;
+use crate::layer_plan::LayerPlan;
+use crate::options::Options;
+use crate::planned_for::PlannedFor;
 use crate::source::Encoding;
-use crate::{Error, Options};
 
 /// All that a manifest says but the objects of its newest layer.
 pub(crate) struct Description<'a> {
     pub options: &'a Options,
     pub encoding: &'a Encoding,
-    pub plan: Plan,
+    /// The newest layer.
+    pub layer: &'a LayerPlan,
+    /// The layers that stay under the newest.
     pub below: &'a [Layer],
+    /// How many keys are live in all layers.
     pub keys: u64,
-    pub set: Option<Set>,
     pub hash_seed: Seed,
     pub matrix_seed: Seed,
     pub snapshot: Option<String>,
 }
 
-/// The shards of a layer in all its partitions, and each partition's shard of level 1 if the scheme has one.
-pub(crate) struct Written {
-    pub shards: Vec<LayerShard>,
-    pub seconds: Vec<LayerShard>,
-}
-
-impl Written {
-    /// The objects with their real sizes, and digests that stand for nothing.
-    pub fn planned(plan: &Plan, scheme: &dyn Scheme, band_seeds: impl Fn(u32) -> Vec<u32>) -> Self {
-        let object = |bytes| Object { bytes, digest: Digest([0; 32]) };
-        let shard = |extent: Extent, band_seeds, spill, index: Option<u64>| LayerShard {
-            band_seeds,
-            table: object(objects::table_len(&extent)),
-            hint: (extent.hint_row_bytes > 0).then(|| object(objects::hint_len(&extent, spill))),
-            index: index.map(object),
-        };
-        let first = |number: u32| {
-            let spill = if number.is_multiple_of(plan.shards / plan.partitions) { plan.fullest_spill } else { 0 };
-            Some(shard(
-                scheme.extent(0, plan.bands_of(number).len() * plan.band_rows())?,
-                band_seeds(number),
-                spill,
-                Some(0),
-            ))
-        };
-        let seconds = (0..plan.partitions).filter_map(|_| Some(shard(scheme.extent(1, 0)?, Vec::new(), 0, None)));
-        Self { shards: (0..plan.shards).filter_map(first).collect(), seconds: seconds.collect() }
-    }
+/// The objects of a layer in one partition.
+pub(crate) struct PartitionObjects {
+    pub with_bands: Vec<LayerShard>,
+    pub derived: Vec<LayerShard>,
 }
 
 impl Description<'_> {
-    /// Publishing fills in the store's id, the number and the time.
-    pub fn manifest(&self, written: &Written) -> Result<Manifest, Error> {
-        let Plan { geometry, lane_width, band_lanes, shards, partitions, method, .. } = self.plan;
-        let partition = |(number, shards): (usize, &[LayerShard])| Partition {
-            arity: geometry.arity() as u8,
-            segment_length: geometry.segment_length(),
-            segments: geometry.segments(),
-            layers: self
-                .below
-                .iter()
-                .cloned()
-                .chain([Layer { lane_width, band_lanes, shards: shards.to_vec() }])
-                .collect(),
-            second: written.seconds.get(number).cloned(),
-        };
-        let all: Vec<Partition> =
-            written.shards.chunks((shards / partitions) as usize).enumerate().map(partition).collect();
-        let mut manifest = Manifest {
+    /// The manifest whose newest layer has these objects. Publishing fills in the store's id, the number and the time.
+    pub fn manifest(&self, objects: Vec<PartitionObjects>) -> Result<Manifest, Error> {
+        let partitions: Vec<Partition> = objects.into_iter().map(|objects| self.partition(objects)).collect();
+        let manifest = Manifest {
             format: manifest::FORMAT,
             requires: Vec::new(),
             store_id: StoreId([0; 16]),
@@ -84,16 +50,64 @@ impl Description<'_> {
             key: self.encoding.key.clone(),
             value: self.encoding.value.clone(),
             hash_seed: self.hash_seed.0,
-            scheme: manifest::Scheme::new(method, self.matrix_seed),
-            planned_for: self.options.planned_for(),
-            blind_key: self.options.blind_key.as_ref().map(BlindKeyId::of),
-            reveal_bits: self.options.goals.reveal_bits,
-            set: self.set,
-            partition: all.first().cloned().ok_or_else(|| Error::system("the plan has no shard"))?,
+            scheme: manifest::Scheme::new(self.layer.plan.settings, self.matrix_seed),
+            planned_for: PlannedFor::new(self.options.scheme, &self.options.goals()).to_string(),
+            blind_key: self.options.blind_key_id(),
+            reveal_bits: self.layer.kind.reveal_bits,
+            set: self.layer.set,
+            partition: partitions.first().cloned().ok_or_else(|| Error::system("the plan has no shard"))?,
             directories: Vec::new(),
             lines: Vec::new(),
         };
-        manifest.list_partitions(&all)?;
-        Ok(manifest)
+        Ok(manifest.complete(partitions)?)
     }
+
+    /// The manifest that a build would write, given the seeds of each shard's bands. Its tables and hints have their real
+    /// sizes, and digests that stand for nothing.
+    pub fn planned_manifest(&self, band_seeds: impl Fn(u32) -> Vec<u32>) -> Result<Manifest, Error> {
+        let shape = self.layer.plan.shape;
+        let shards = self.layer.shards(&*self.layer.scheme(&self.matrix_seed)?)?;
+        let partition = |partition: u32| {
+            let first_shard = partition * shape.partition_shards();
+            let with_bands = (first_shard..).zip(&shards.with_bands).map(|(number, spec)| {
+                // Only the size of a partition's whole spill is known, so its first shard stands for all.
+                let spill_bytes = if number == first_shard { shape.fullest_spill } else { 0 };
+                LayerShard {
+                    band_seeds: band_seeds(number),
+                    index: Some(placeholder(0)),
+                    ..planned_shard(spec, spill_bytes)
+                }
+            });
+            let derived = shards.derived.iter().map(|spec| planned_shard(spec, 0));
+            PartitionObjects { with_bands: with_bands.collect(), derived: derived.collect() }
+        };
+        self.manifest((0..shape.partitions).map(partition).collect())
+    }
+
+    fn partition(&self, PartitionObjects { with_bands, derived }: PartitionObjects) -> Partition {
+        let shape = self.layer.plan.shape;
+        let newest = Layer { lane_width: shape.lane_width, band_lanes: shape.band_lanes, shards: with_bands, derived };
+        Partition {
+            arity: shape.geometry.arity() as u8,
+            segment_length: shape.geometry.segment_length(),
+            segments: shape.geometry.segments(),
+            layers: self.below.iter().cloned().chain([newest]).collect(),
+            second: None,
+        }
+    }
+}
+
+/// A shard's table and hint as they will be listed, but for their digests.
+fn planned_shard(spec: &ShardSpec, spill_bytes: u64) -> LayerShard {
+    LayerShard {
+        band_seeds: Vec::new(),
+        table: placeholder(objects::table_len(spec)),
+        hint: objects::has_hint(spec, spill_bytes).then(|| placeholder(objects::hint_len(spec, spill_bytes))),
+        index: None,
+    }
+}
+
+/// An object of this length that has not been written.
+fn placeholder(bytes: u64) -> Object {
+    Object { bytes, digest: Digest([0; 32]) }
 }

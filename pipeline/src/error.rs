@@ -1,3 +1,5 @@
+//! The errors of a build, and how a key is shown in their messages.
+
 use serde::{Deserialize, Serialize};
 
 /// Why a build failed. It crosses processes, so it is a kind and a finished message.
@@ -15,11 +17,11 @@ pub struct Error {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The source's or the options'. Trying again won't help.
+    /// The source or the options are invalid, or a guard refused the build. Trying again won't help.
     Input,
-    /// The storage's, the machine's or the cluster's. Trying again may.
+    /// The storage, the machine or the cluster failed. Trying again may help.
     System,
-    /// The user's or the cluster's, which stopped the build. Run again, it goes on from its finished shards.
+    /// The user or the cluster stopped the build. Run again, it goes on from its finished shards.
     Interrupted,
 }
 
@@ -34,12 +36,13 @@ impl Error {
         Self { kind: ErrorKind::System, message: message.to_string() }
     }
 
-    /// Adds the way out.
+    /// Adds a line that tells the user what to do about the error.
     pub fn help(self, help: impl std::fmt::Display) -> Self {
         Self { message: format!("{}\n  help: {help}", self.message), ..self }
     }
 }
 
+/// Lets `?` turn each of these errors into one of [`ErrorKind::System`].
 macro_rules! system_errors {
     ($($error:ty),*) => {$(
         impl From<$error> for Error {
@@ -60,13 +63,13 @@ system_errors!(
     sotto_store::Error
 );
 
-/// A key, quoted for a message.
+/// A key as a message shows it: quoted if it is text, in hex if it isn't, and cut short if it is long.
 pub(crate) fn quote_key(key: &[u8]) -> String {
-    const SHOWN: usize = 200;
+    const SHOWN_BYTES: usize = 200;
     match str::from_utf8(key) {
-        Ok(text) if key.len() <= SHOWN => format!("{text:?}"),
-        Ok(text) => format!("{:?}...", &text[..text.floor_char_boundary(SHOWN)]),
-        Err(_) if key.len() <= SHOWN => format!("0x{}", hex::encode(key)),
-        Err(_) => format!("0x{}...", hex::encode(&key[..SHOWN])),
+        Ok(text) if key.len() <= SHOWN_BYTES => format!("{text:?}"),
+        Ok(text) => format!("{:?}...", &text[..text.floor_char_boundary(SHOWN_BYTES)]),
+        Err(_) if key.len() <= SHOWN_BYTES => format!("0x{}", hex::encode(key)),
+        Err(_) => format!("0x{}...", hex::encode(&key[..SHOWN_BYTES])),
     }
 }

@@ -2,68 +2,65 @@
 
 use serde::{Deserialize, Serialize};
 use sotto_pir::blind::BlindKey;
-use sotto_pir::form::Form;
-use sotto_pir::plan::Goals;
-use sotto_pir::{Feature, Seed};
+use sotto_pir::{Seed, TableKind};
 use sotto_schemas::index::DigestKey;
-use sotto_schemas::manifest::Set;
 use sotto_schemas::{Digest, Version};
 use sotto_store::{Store, Workspace};
 
+use crate::audit;
+use crate::error::Error;
+use crate::options::Options;
 use crate::parent::{Parent, ParentName};
 use crate::source::Source;
-use crate::{Error, Options};
 
-/// The folder of a workspace whose files serve only the build that wrote them.
-pub(crate) const SCRATCH: &str = "scratch";
+/// A hash range aims at this many keys.
+const RANGE_KEYS: u64 = 1 << 18;
+/// A source with few but long rows gets a hash range for each this many bytes, so that its shards read less.
+const RANGE_BYTES: u64 = 64 << 20;
+/// The most hash ranges that a source gets for its bytes alone.
+const MAX_RANGES_BY_BYTES: u64 = 128;
+/// In a large source, a hash range covers at most 2 to this power partitions.
+const PARTITION_BITS_IN_RANGE: u8 = 4;
+const MAX_RANGES: u64 = 4096;
 
-/// A bucket aims at this many keys. A source with few but long rows gets more of them, so that its shards read less.
-const BUCKET_KEYS: u64 = 1 << 18;
-const BUCKET_BYTES: u64 = 64 << 20;
-const MAX_BUCKETS_BY_BYTES: u64 = 128;
-const MAX_BUCKETS: u64 = 4096;
-
+/// Where a build works, and the seeds and keys that all its tasks use.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
+    /// The location of the store that has the work files.
     store: String,
+    /// The name of the build's workspace in that store.
     workspace: String,
     /// The build's one source of randomness. Manifests hold only seeds derived from it.
     seed: Seed,
+    /// The seed under which keys are hashed.
     pub hash_seed: Seed,
+    /// The secret under which an index's digests of values are made.
     pub digest_key: DigestKey,
     /// The seed of the scheme's public randomness.
     pub matrix_seed: Seed,
-    pub set: Option<Set>,
+    pub kind: TableKind,
     /// The OPRF's secret. It goes to the workers with their tasks, and never into a file.
     blind_secret: Option<Seed>,
     /// Into how many equal ranges of hashes records are sorted.
-    pub buckets: usize,
+    pub hash_ranges: usize,
+    /// The version that an update reads.
     parent: Option<ParentName>,
 }
 
 impl Job {
     /// A job that starts from nothing. It may yet be compared with a version that has `parent_keys`.
     pub fn new(options: &Options, workspace: &Workspace, seed: Seed, source: &Source, parent_keys: u64) -> Self {
-        let by_bytes = source.bytes().div_ceil(BUCKET_BYTES).min(MAX_BUCKETS_BY_BYTES);
-        // A partition's task would otherwise read the keys of many.
-        let by_partitions =
-            if source.rows() > BUCKET_KEYS { 1 << options.goals.reveal_bits.saturating_sub(4) } else { 1 };
+        let kind = options.kind();
         Self {
             store: workspace.store().storage().absolute_location(),
             workspace: workspace.id().into(),
             seed,
             hash_seed: seed.derive("sotto key hash v1"),
-            digest_key: bytemuck::pod_read_unaligned(&seed.derive("sotto value digest v1").0[..16]),
+            digest_key: bytemuck::pod_read_unaligned(&seed.derive("sotto value digest v1").0[..size_of::<DigestKey>()]),
             matrix_seed: matrix_seed(&seed),
-            set: set_of(&options.goals),
+            kind,
             blind_secret: options.blind_key.as_ref().map(BlindKey::secret),
-            buckets: source
-                .rows()
-                .max(parent_keys)
-                .div_ceil(BUCKET_KEYS)
-                .max(by_bytes)
-                .max(by_partitions)
-                .clamp(1, MAX_BUCKETS) as usize,
+            hash_ranges: hash_ranges(source, kind, parent_keys),
             parent: None,
         }
     }
@@ -74,7 +71,7 @@ impl Job {
         Ok(Self {
             hash_seed: version.hash_seed(),
             digest_key: parent.open()?.digest_key()?,
-            matrix_seed: version.manifest().scheme.parts().1,
+            matrix_seed: version.manifest().scheme.seed(),
             parent: Some(parent),
             ..self.clone()
         })
@@ -85,25 +82,16 @@ impl Job {
         Self { matrix_seed: matrix_seed(&self.seed), ..self.clone() }
     }
 
-    /// The job for a set whose keys are now fixed. An audited set's salt follows from their digests, so not even someone
-    /// who knows the seed can choose keys to suit it.
-    pub fn salted(&self, keys: &[Digest]) -> Self {
-        let mut hasher = blake3::Hasher::new_keyed(&self.seed.derive("sotto audit salt v1").0);
-        keys.iter().for_each(|digest| _ = hasher.update(&digest.0));
-        Self {
-            set: if self.is_audited() { Some(Set::Audit { salt: hasher.finalize().into() }) } else { self.set },
-            ..self.clone()
-        }
-    }
-
-    pub fn is_audited(&self) -> bool {
-        matches!(self.set, Some(Set::Audit { .. }))
+    /// The salt of an audited set whose hash ranges have keys with these digests.
+    pub fn audit_salt(&self, key_digests: &[Digest]) -> [u8; 32] {
+        audit::salt(&self.seed, key_digests)
     }
 
     pub fn blind_key(&self) -> Result<Option<BlindKey>, Error> {
         Ok(self.blind_secret.as_ref().map(BlindKey::new).transpose()?)
     }
 
+    /// Opens the build's workspace, which a worker on another machine may not be able to see.
     pub fn workspace(&self) -> Result<Workspace, Error> {
         let unseen = || {
             Error::input(format!("a worker can't see the build's work files in {}", self.store))
@@ -116,17 +104,18 @@ impl Job {
         if workspace.is_absent() { Err(unseen()) } else { Ok(workspace) }
     }
 
+    /// Opens the version that an update builds on.
     pub fn parent(&self) -> Result<Parent, Error> {
         self.parent.as_ref().ok_or_else(|| Error::system("a task of an update has no parent"))?.open()
     }
 
-    /// The seed of a band's free slots.
+    /// The seed of the random bytes in a band's free slots.
     pub fn filler(&self, band: u32) -> Seed {
         Seed(blake3::keyed_hash(&self.seed.derive("sotto filler v1").0, &band.to_le_bytes()).into())
     }
 
     /// Random bytes for checking a GPU's product, the same for every rank.
-    pub fn audit_stream(&self) -> blake3::OutputReader {
+    pub fn product_check_stream(&self) -> blake3::OutputReader {
         blake3::Hasher::new_keyed(&self.seed.derive("sotto audit v1").0).finalize_xof()
     }
 }
@@ -135,12 +124,12 @@ fn matrix_seed(seed: &Seed) -> Seed {
     seed.derive("sotto matrix seed v1")
 }
 
-/// The set that these goals ask for, not yet salted.
-pub(crate) fn set_of(goals: &Goals) -> Option<Set> {
-    match goals.form {
-        Form::Fingerprints(_) if !goals.scheme.has(Feature::Hint) => Some(Set::Records),
-        Form::Fingerprints(bytes) => Some(Set::Fingerprints { bytes }),
-        Form::Bits => Some(Set::Audit { salt: [0; 32] }),
-        _ => None,
-    }
+/// How many hash ranges a build of this source has.
+fn hash_ranges(source: &Source, kind: TableKind, parent_keys: u64) -> usize {
+    let by_keys = source.rows().max(parent_keys).div_ceil(RANGE_KEYS);
+    let by_bytes = source.bytes().div_ceil(RANGE_BYTES).min(MAX_RANGES_BY_BYTES);
+    // A partition's task would otherwise read the keys of many.
+    let by_partitions =
+        if source.rows() > RANGE_KEYS { 1 << kind.reveal_bits.saturating_sub(PARTITION_BITS_IN_RANGE) } else { 1 };
+    by_keys.max(by_bytes).max(by_partitions).clamp(1, MAX_RANGES) as usize
 }

@@ -1,34 +1,52 @@
-//! From Parquet to a published version.
+//! From a source to a published version.
 //!
 //! ```text
-//! survey ─► shuffle ─► sift ─► [compare ─► merge] ─► (plan) ─► peel ─► encode ─► hint ─► check ─► (publish)
+//! survey ─► shuffle ─► sift ─► [compare ─► merge] ─► (plan) ─► peel ─► encode ─► hint ─► [derive] ─► check ─► (publish)
 //! ```
 //!
 //! [`build`] is the driver. It hands each stage's tasks to a [`Runner`], which only schedules calls of [`run_task`]. A
 //! task reads stored inputs and writes stored outputs, the same bytes every time, so it can safely run twice.
+//!
+//! Nothing here tells the schemes apart. A scheme declares what it can do and which shards its tables have, and the
+//! build follows that.
+//!
+//! This crate is internal to Sotto, and may change in any release.
 
+mod audit;
 mod choose;
 mod describe;
 mod driver;
 mod error;
 mod job;
+mod layer_plan;
+mod needs;
 mod options;
 mod parent;
+mod planned_for;
+mod progress;
 mod records;
 mod report;
 mod runner;
 pub mod selftest;
-mod shard;
+mod shard_plan;
 mod source;
+mod stage;
 mod stages;
 mod work;
 
 pub use choose::{Candidate, Comparison, Data, compare};
 pub use driver::{build, measure};
 pub use error::{Error, ErrorKind};
+pub use needs::{Needs, Processor, Threads};
 pub use options::{OnDuplicate, OnNullKey, Options, Split};
-pub use report::{Change, Progress, Report, Silent, StageReport, Work};
+pub use progress::{Progress, Silent};
+pub use report::{Change, Report, StageReport, Work};
 pub use runner::{Done, HintPool, InProcess, Runner, Tasks, with_threads};
-pub use source::{Import, Importer, MEMORY_SCHEME, NoImporter, TableFormat, each_value, stage_part};
-pub use stages::hint::Part;
-pub use stages::{Stage, finish_parts, run_part, run_task};
+#[cfg(fuzzing)]
+pub use source::fuzzing;
+pub use source::{
+    Import, Importer, MEMORY_SCHEME, NoImporter, TableFormat, each_value, silence_caught_panics, stage_file,
+};
+pub use stage::Stage;
+pub use stages::hint::PartialProduct;
+pub use stages::{finish_split_task, run_partial_product, run_task};

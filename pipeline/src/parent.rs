@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use sotto_pir::record;
 use sotto_pir::spill::Spill;
-use sotto_schemas::index::{DigestKey, Index};
+use sotto_pir::{Layout, record};
+use sotto_schemas::index::{DigestKey, Index, IndexEntry};
 use sotto_schemas::paths::Kind;
-use sotto_schemas::{Digest, Object, Shard, Version, objects};
+use sotto_schemas::{Digest, Object, PartitionView, Shard, Version, objects};
 use sotto_store::Store;
 
-use crate::Error;
+use crate::error::Error;
 use crate::work::Entry;
 
 /// A parent as a task names it.
@@ -18,12 +19,14 @@ use crate::work::Entry;
 pub(crate) struct ParentName {
     store: String,
     number: u64,
+    /// The digest of its manifest, which tells it from a version of a store that has taken this one's place.
     digest: Digest,
 }
 
+/// The version that an update builds on.
 pub(crate) struct Parent {
     store: Store,
-    pub version: Version,
+    version: Version,
 }
 
 impl ParentName {
@@ -37,54 +40,61 @@ impl ParentName {
 
     pub fn open(&self) -> Result<Parent, Error> {
         let store = Store::open(&self.store)?;
-        let version = Some(store.version(self.number)?).filter(|version| version.digest() == self.digest);
-        Ok(Parent { store, version: version.ok_or_else(|| Error::input("the store was replaced during the build"))? })
+        let version = store.version(self.number)?;
+        if version.digest() != self.digest {
+            return Err(Error::input("the store was replaced during the build"));
+        }
+        Ok(Parent { store, version })
     }
-}
-
-fn unusable(error: impl std::fmt::Display) -> Error {
-    Error::input(format!("can't build on the last version: {error}")).help("build from the whole source with --full")
 }
 
 impl Parent {
-    fn map(&self, kind: Kind, object: Object) -> Result<bytes::Bytes, Error> {
-        self.store.map(kind, object).map_err(|error| match error {
-            sotto_store::Error::Missing(_) | sotto_store::Error::Format { .. } => unusable(error),
-            error => error.into(),
-        })
+    pub fn layers(&self) -> usize {
+        self.version.manifest().partition.layers.len()
     }
 
-    fn index(&self, index: Option<Object>) -> Result<Index, Error> {
-        Index::read(self.map(Kind::Index, index.ok_or_else(|| unusable("it has no index"))?)?).map_err(unusable)
+    /// The layout of the first partition, which is the only one of a table that can have layers.
+    pub fn layout(&self) -> Layout {
+        self.version.first_partition().layout().clone()
     }
 
+    /// The secret under which the indexes' digests were made. Every index has it, so the smallest one is read.
     pub fn digest_key(&self) -> Result<DigestKey, Error> {
-        Ok(self
-            .index(self.version.shards().iter().filter_map(|shard| shard.index).min_by_key(|index| index.bytes))?
-            .digest_key())
+        let partition = self.version.first_partition();
+        let smallest = partition.shards().iter().filter_map(|shard| shard.index).min_by_key(|index| index.bytes);
+        Ok(self.index(smallest)?.digest_key())
     }
 
-    /// The newest entry of each key of a bucket, in order of hash, among the layers from `lowest` up.
-    pub fn newest(&self, bucket: usize, buckets: usize, lowest: usize) -> Result<Vec<Entry>, Error> {
-        // An audited set's first partition has all keys.
-        let (mut entries, partitions) = (Vec::new(), 1usize << self.version.manifest().reveal_bits);
-        for partition in self
-            .version
-            .partitions()
-            .take(((bucket + 1) * partitions).div_ceil(buckets))
-            .skip(bucket * partitions / buckets)
-        {
-            for shard in partition.shards().iter().rev().filter(|shard| shard.layer >= lowest && shard.level == 0) {
-                let own = partition.layout().layers()[shard.layer].band_seeds.len();
-                let [first, end] =
-                    [shard.bands.start, shard.bands.end].map(|band| partition.partition() as usize * own + band);
-                if own == 0
-                    || first * buckets < (bucket + 1) * own * partitions && bucket * own * partitions < end * buckets
-                {
+    /// The newest entry of each key in one of `hash_ranges` equal ranges of hashes, in order of hash, among the layers
+    /// from `lowest_layer` up.
+    pub fn newest_entries(
+        &self,
+        hash_range: usize,
+        hash_ranges: usize,
+        lowest_layer: usize,
+    ) -> Result<Vec<Entry>, Error> {
+        // Only the partitions that a key's hash chooses count, so of an audited set only the first, which has all keys.
+        let partitions = 1usize << self.version.manifest().reveal_bits;
+        let first = hash_range * partitions / hash_ranges;
+        let end = ((hash_range + 1) * partitions).div_ceil(hash_ranges);
+
+        let mut entries = Vec::new();
+        for partition in self.version.partitions().take(end).skip(first) {
+            let is_wanted = |shard: &&Shard| shard.spec.layer >= lowest_layer && !shard.spec.is_derived();
+            for shard in partition.shards().iter().rev().filter(is_wanted) {
+                let partition_bands = partition.layout().layers()[shard.spec.layer].band_seeds.len();
+                let all_bands = partition_bands * partitions;
+                let bands_before = partition.number() as usize * partition_bands;
+                // Bands and hash ranges both divide all hashes evenly, so this compares two pairs of fractions.
+                let overlaps = (bands_before + shard.bands.start) * hash_ranges < (hash_range + 1) * all_bands
+                    && hash_range * all_bands < (bands_before + shard.bands.end) * hash_ranges;
+                // The one shard of a layer without bands may have any key.
+                if overlaps || all_bands == 0 {
                     let index = self.index(shard.index)?;
-                    let [start, end] = [bucket, bucket + 1]
-                        .map(|edge| index.entries().partition_point(|entry| entry.key.part_of(buckets) < edge));
-                    entries.extend(index.entries()[start..end].iter().map(|head| Entry::stored(*head, shard.layer)));
+                    let start_of =
+                        |range| index.entries().partition_point(|head| head.key.range_of(hash_ranges) < range);
+                    let heads = &index.entries()[start_of(hash_range)..start_of(hash_range + 1)];
+                    entries.extend(heads.iter().map(|head| Entry::from_parent(*head, shard.spec.layer)));
                 }
             }
         }
@@ -94,39 +104,80 @@ impl Parent {
         Ok(entries)
     }
 
-    fn spill(&self, shard: &Shard) -> Result<Spill, Error> {
-        let Some(hint) = shard.hint else { return Ok(Spill::default()) };
-        Ok(Spill::new([objects::read_hint(&self.map(Kind::Hint, hint)?, &shard.extent).map_err(unusable)?.spill])?)
+    fn map(&self, kind: Kind, object: Object) -> Result<Bytes, Error> {
+        self.store.map(kind, object).map_err(|error| match error {
+            sotto_store::Error::Missing(_) | sotto_store::Error::Format { .. } => unusable(error),
+            error => error.into(),
+        })
     }
 
-    /// Gives `found` the sealed record of each entry that lies in one of this version's layers.
-    pub fn records(&self, entries: &mut [Entry], mut found: impl FnMut(&mut Entry, &[u8])) -> Result<(), Error> {
-        let mut open = HashMap::<usize, ((u32, usize), bytes::Bytes, Spill)>::new();
-        for entry in entries.iter_mut().filter(|entry| !entry.head.is_deleted()) {
-            let (key, Some(layer)) = (entry.key(), entry.layer()) else { continue };
-            let partition = key.split(self.version.manifest().reveal_bits).0;
-            let version = self.version.turned_to(partition).ok_or_else(|| unusable("it lacks a partition"))?;
-            let band = version.layout().band_of(&key, layer);
-            let place = version
-                .shards()
-                .partition_point(|shard| (shard.level, shard.layer, shard.bands.start) <= (0, layer, band))
-                .saturating_sub(1);
-            let shard = &version.shards()[place];
-            // Entries come in order of hash, so a layer's last shard is done with.
-            if open.get(&layer).is_none_or(|(held, ..)| *held != (partition, place)) {
-                open.insert(layer, ((partition, place), self.map(Kind::Table, shard.table)?, self.spill(shard)?));
-            }
-            let (_, table, spill) = &open[&layer];
-            let table = objects::read_table(table, &shard.extent).map_err(unusable)?;
-            let extract = || version.layout().extract(&key, entry.length() as usize, layer, shard.bands.start, &table);
-            let sealed = spill.find(&key).map(<[u8]>::to_vec).or_else(extract);
-            let is_whole = |sealed: &Vec<u8>| {
-                sealed.len() == entry.length() as usize && matches!(record::open(&key, sealed), Ok(Some(_)))
-            };
-            let sealed =
-                sealed.filter(is_whole).ok_or_else(|| unusable("its index lists a record that its table lacks"))?;
-            found(entry, &sealed);
-        }
-        Ok(())
+    fn index(&self, object: Option<Object>) -> Result<Index, Error> {
+        let object = object.ok_or_else(|| unusable("it has no index"))?;
+        Index::read(self.map(Kind::Index, object)?).map_err(unusable)
     }
+
+    fn spill(&self, shard: &Shard) -> Result<Spill, Error> {
+        let Some(hint) = shard.hint else { return Ok(Spill::default()) };
+        let hint = objects::read_hint(&self.map(Kind::Hint, hint)?, &shard.spec).map_err(unusable)?;
+        Ok(Spill::new([hint.spill])?)
+    }
+}
+
+/// Reads records from a parent's tables. Asked in order of hash, it opens each shard once.
+pub(crate) struct ParentRecords {
+    parent: Parent,
+    /// For each layer, the shard that was last read.
+    open: HashMap<usize, OpenShard>,
+}
+
+/// A shard of the parent that is in memory.
+struct OpenShard {
+    partition: u32,
+    /// The shard's index among its partition's shards.
+    place: usize,
+    table: Bytes,
+    spill: Spill,
+}
+
+impl ParentRecords {
+    pub fn new(parent: Parent) -> Self {
+        Self { parent, open: HashMap::new() }
+    }
+
+    /// The sealed record that an index of this layer lists as `head`.
+    pub fn read(&mut self, head: &IndexEntry, layer: usize) -> Result<Vec<u8>, Error> {
+        let key = head.key;
+        let version = &self.parent.version;
+        let number = key.partition(version.manifest().reveal_bits);
+        let partition = version.partition(number).ok_or_else(|| unusable("it lacks a partition"))?;
+        let place = place_of_band(&partition, layer, partition.layout().band_of(&key, layer));
+        let shard = &partition.shards()[place];
+
+        if self.open.get(&layer).is_none_or(|open| open.partition != number || open.place != place) {
+            let table = self.parent.map(Kind::Table, shard.table)?;
+            self.open.insert(layer, OpenShard { partition: number, place, table, spill: self.parent.spill(shard)? });
+        }
+        let open = &self.open[&layer];
+        let table = objects::read_table(&open.table, &shard.spec).map_err(unusable)?;
+        let length = head.length() as usize;
+        let sealed = match open.spill.find(&key) {
+            Some(sealed) => Some(sealed.to_vec()),
+            None => partition.layout().extract(&key, length, layer, shard.bands.start, &table),
+        };
+        match sealed {
+            Some(sealed) if sealed.len() == length && matches!(record::open(&key, &sealed), Ok(Some(_))) => Ok(sealed),
+            _ => Err(unusable("its index lists a record that its table lacks")),
+        }
+    }
+}
+
+/// The place among a partition's shards of the one that holds a band of a layer.
+pub(crate) fn place_of_band(partition: &PartitionView, layer: usize, band: usize) -> usize {
+    let order = |shard: &Shard| (shard.spec.layer, shard.spec.is_derived(), shard.bands.start);
+    partition.shards().partition_point(|shard| order(shard) <= (layer, false, band)).saturating_sub(1)
+}
+
+/// The error for a parent that is damaged or incomplete.
+fn unusable(problem: impl std::fmt::Display) -> Error {
+    Error::input(format!("can't build on the last version: {problem}")).help("build from the whole source with --full")
 }

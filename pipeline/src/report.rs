@@ -1,45 +1,21 @@
-//! What a build says while it runs and when it ends.
+//! What a build says when it ends. `sotto build --json` prints these types, so their members' names are promised.
 
 use serde::Serialize;
 use sotto_schemas::Summary;
 
-use crate::{Error, Stage};
-
-/// Hears how far a build has come.
-pub trait Progress: Sync {
-    /// A stage begins, with this many tasks.
-    fn begin(&self, stage: Stage, tasks: usize);
-    /// One of its tasks is done. An error stops the build.
-    fn advance(&self) -> Result<(), Error>;
-    /// It is over.
-    fn end(&self, report: &StageReport);
-    /// Something that the user should know.
-    fn note(&self, note: &str);
-}
-
-/// Ignores all progress.
-pub struct Silent;
-
-impl Progress for Silent {
-    fn begin(&self, _: Stage, _: usize) {}
-    fn advance(&self) -> Result<(), Error> {
-        Ok(())
-    }
-    fn note(&self, _: &str) {}
-    fn end(&self, _: &StageReport) {}
-}
+use crate::stage::Stage;
 
 /// What one stage cost.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct StageReport {
-    /// The stage.
+    /// Which stage it was.
     pub stage: Stage,
-    /// How many tasks it had.
+    /// How many tasks the stage had.
     pub tasks: usize,
-    /// How long it took.
+    /// How long the stage took.
     pub seconds: f64,
-    /// How many bytes it wrote.
+    /// How many bytes the stage wrote.
     pub bytes: u64,
 }
 
@@ -47,64 +23,63 @@ pub struct StageReport {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// The version.
+    /// The version that the store now serves, or in a dry run would serve.
     #[serde(flatten)]
     pub summary: Summary,
-    /// How it came about.
+    /// What the build read and did.
     #[serde(flatten)]
     pub work: Work,
-    /// How long the build took.
+    /// How long the whole build took.
     pub seconds: f64,
-    /// Each stage's part in that.
+    /// What each stage cost, in the order in which they ran.
     pub stages: Vec<StageReport>,
 }
 
 /// What a build adds to the store.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Change {
     /// A whole new table.
-    #[default]
     Base,
     /// A layer of changes over the version before.
     Layer,
-    /// Nothing.
+    /// Nothing, since the source is unchanged.
     None,
 }
 
 /// What a build read and did.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Work {
-    /// What it adds.
+    /// What the build adds to the store.
     pub change: Change,
-    /// Why that.
+    /// Why the build made a base, a layer or nothing.
     pub reason: String,
-    /// A cheaper way, if the planner sees one.
+    /// A cheaper way to build the table, if the planner sees one.
     pub advice: Option<String>,
     /// Keys that are new. A base from a whole source counts all as new.
     pub added: u64,
-    /// Keys with another value.
+    /// Keys that have another value than in the version before.
     pub changed: u64,
-    /// Keys that are gone.
+    /// Keys of the version before that are gone.
     pub deleted: u64,
     /// Where hints were made: `cpu` or `cuda`.
     pub device: &'static str,
     /// The GPU's model, or the name of the driver's CPU kernel.
     pub processor: String,
-    /// Shards that a killed build had encoded.
+    /// Shards that a killed build had encoded, and that this one took over.
     pub reused_shards: usize,
-    /// Hints that it had made.
+    /// Hints that a killed build had made, and that this one took over.
     pub reused_hints: usize,
     /// Files in the source.
     pub source_files: usize,
-    /// Rows in them.
+    /// Rows in the source.
     pub source_rows: u64,
     /// Rows left out for a null key.
     pub null_keys: u64,
     /// Rows left out because another had their key.
     pub duplicates: u64,
-    /// The total length of the records of the rest.
+    /// The total length of the records of the rows that were kept.
     pub record_bytes: u64,
 }

@@ -1,7 +1,8 @@
 //! Key blinding: a transform in front of any scheme, after which a client can read only the keys that it asks about.
 //!
-//! A key's place, fingerprint and encryption key all derive from an OPRF of it (RFC 9497, ristretto255-SHA512, base
-//! mode), which only the daemon can evaluate, and does without seeing the key.
+//! A key's place, fingerprint and encryption key all derive from an oblivious pseudorandom function (OPRF) of the
+//! key: RFC 9497's, with ristretto255-SHA512 in base mode. Only the daemon can evaluate it, and does so without seeing
+//! the key.
 
 use std::fmt;
 
@@ -12,12 +13,12 @@ use curve25519_dalek::{RistrettoPoint, Scalar};
 use voprf::{BlindedElement, EvaluationElement, OprfClient, OprfServer, Ristretto255};
 use zeroize::Zeroizing;
 
-use crate::error::check_length;
-use crate::{Error, KeyHash, Seed};
+use crate::error::{Error, check_length};
+use crate::key::{KeyHash, Seed};
 
 /// The length of a group element, which is all that the OPRF sends each way.
 pub const ELEMENT: usize = 32;
-/// What encryption adds to a value.
+/// The number of bytes that encryption adds to a value.
 pub const VALUE_OVERHEAD: usize = 16;
 
 const MALFORMED: Error = Error::Malformed("a group element");
@@ -37,28 +38,30 @@ impl fmt::Debug for BlindKey {
     }
 }
 
+/// 64 bytes of hash, for the purpose that `label` names.
 fn wide_hash(label: &'static str, bytes: &[u8]) -> Zeroizing<[u8; 64]> {
     let mut wide = Zeroizing::new([0; 64]);
     blake3::Hasher::new_derive_key(label).update(bytes).finalize_xof().fill(&mut *wide);
     wide
 }
 
+/// A uniform exponent that follows from a secret, for the purpose that `label` names.
 pub(crate) fn exponent(label: &'static str, secret: &[u8]) -> Zeroizing<Scalar> {
     Zeroizing::new(Scalar::from_bytes_mod_order_wide(&wide_hash(label, secret)))
 }
 
-/// H(k)^exponent.
+/// H(k)^exponent, where H hashes a key onto the group.
 pub(crate) fn raise_key(key: &KeyHash, exponent: &Scalar) -> [u8; ELEMENT] {
     (RistrettoPoint::from_uniform_bytes(&wide_hash("sotto label v1", &key.0)) * exponent).compress().0
 }
 
-/// The short name of element^exponent.
+/// The tag of element^exponent, which is a short hash of it.
 pub(crate) fn tag_of(element: &[u8], exponent: &Scalar) -> Result<[u8; 16], Error> {
     let point = CompressedRistretto::from_slice(element).ok().and_then(|bytes| bytes.decompress()).ok_or(MALFORMED)?;
     Ok(bytemuck::pod_read_unaligned(&wide_hash("sotto label tag v1", &(point * exponent).compress().0)[..16]))
 }
 
-/// The OPRF takes at most 65,535 bytes, and a key may have more.
+/// The OPRF's input for a key. It is a hash, since the OPRF takes at most 65,535 bytes and a key may have more.
 fn input_of(key: &[u8]) -> Zeroizing<Vec<u8>> {
     Zeroizing::new(blake3::derive_key("sotto oprf input v1", key).to_vec())
 }
@@ -78,17 +81,17 @@ impl BlindKey {
         })
     }
 
-    /// Those bytes.
+    /// The 32 secret bytes from which this key follows.
     pub fn secret(&self) -> Seed {
         Seed(*self.secret)
     }
 
-    /// A public name, which shows nothing of it.
+    /// A public name for this key, which shows nothing of the secret.
     pub fn id(&self) -> [u8; 16] {
         bytemuck::pod_read_unaligned(&wide_hash("sotto blind key id v1", &*self.secret)[..16])
     }
 
-    /// What a client will come by for this key.
+    /// The OPRF of a table's key, as a build works it out directly. A client comes by the same through a [`Blinding`].
     pub fn output(&self, key: &[u8]) -> Result<Output, Error> {
         self.oprf.evaluate(&input_of(key)).map(|output| Output(Zeroizing::new(output.to_vec()))).map_err(|_| MALFORMED)
     }
@@ -104,7 +107,7 @@ impl BlindKey {
         raise_key(key, &self.label_exponent)
     }
 
-    /// The tag under which a client's copy of such a table has what it asks for, if it has that.
+    /// For a query to a chargeable table, the tag under which the client's copy holds the key's bin, if it has one.
     pub fn tag(&self, query: &[u8]) -> Result<[u8; 16], Error> {
         tag_of(query, &self.label_exponent)
     }
@@ -117,7 +120,7 @@ pub struct Blinding {
 }
 
 impl Blinding {
-    /// The element to send, which is uniform whatever the key, and what will read the reply.
+    /// Blinds a key. Returns the element to send, which is uniform whatever the key, and the state that reads the reply.
     pub fn new(key: &[u8]) -> Result<([u8; ELEMENT], Self), Error> {
         Self::with_blind(input_of(key), *exponent("sotto oprf blind v1", &*Zeroizing::new(Seed::random()?.0)))
     }
@@ -141,13 +144,13 @@ impl Blinding {
 pub struct Output(Zeroizing<Vec<u8>>);
 
 impl Output {
-    /// What stands in for the key's hash.
+    /// The hash that stands in for the key's own in a blinded table.
     pub fn hash(&self, seed: &Seed) -> KeyHash {
         seed.hash_key(&self.0)
     }
 
-    /// A key has this cipher in every version, and so does the nonce. AES-GCM-SIV then shows only whether two of its
-    /// values are the same.
+    /// The cipher of the key's values. It is the same in every version, and so is the nonce. AES-GCM-SIV then shows only
+    /// whether two of the key's values are equal.
     fn cipher(&self) -> Aes256GcmSiv {
         Aes256GcmSiv::new(&blake3::derive_key("sotto value key v1", &self.0).into())
     }
@@ -158,7 +161,7 @@ impl Output {
         self.cipher().encrypt_in_place(&Default::default(), &[], encrypted).map_err(|_| Error::Malformed("a value"))
     }
 
-    /// The value, from that.
+    /// Turns what the table holds back into the value.
     pub fn decrypt(&self, encrypted: &[u8]) -> Result<Vec<u8>, Error> {
         self.cipher().decrypt(&Default::default(), encrypted).map_err(|_| Error::DamagedRecord)
     }
@@ -200,10 +203,12 @@ mod tests {
 
     #[test]
     fn a_client_comes_by_the_builds_output_and_never_sends_the_same_twice() {
-        let (key, mut encrypted) = (BlindKey::new(&Seed([1; 32])).unwrap(), Vec::new());
+        let key = BlindKey::new(&Seed([1; 32])).unwrap();
+        let mut encrypted = Vec::new();
         for name in [&b""[..], &[7; 70_000]] {
             key.output(name).unwrap().encrypt(b"value", &mut encrypted).unwrap();
-            let [(element, blinding), (again, other)] = [(); 2].map(|()| Blinding::new(name).unwrap());
+            let (element, blinding) = Blinding::new(name).unwrap();
+            let (again, other) = Blinding::new(name).unwrap();
             let evaluated = key.evaluate(&element).unwrap();
             assert_ne!(element, again);
             assert_eq!(blinding.finish(&evaluated).unwrap().decrypt(&encrypted).unwrap(), b"value");

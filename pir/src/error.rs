@@ -1,3 +1,5 @@
+//! The crate's one type of error.
+
 /// What can go wrong in a lookup's mathematics. No message holds a key or a secret.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -8,11 +10,11 @@ pub enum Error {
     /// A message or object has the wrong length for its version.
     #[error("{what} has {found} bytes, but this version's has {expected}")]
     Length {
-        /// What was measured, with its article.
+        /// What was measured, such as "a query".
         what: &'static str,
-        /// The length that it has.
+        /// Its length in bytes.
         found: usize,
-        /// The length that it should have.
+        /// The length in bytes that the version calls for.
         expected: usize,
     },
     /// The key's record is there, but not as it was written.
@@ -24,7 +26,7 @@ pub enum Error {
     /// A message has the right length, but holds something that no honest sender makes.
     #[error("{0} is malformed")]
     Malformed(&'static str),
-    /// A set-up's shuffle sent too many records to one bucket, as it does once in 2^40 times.
+    /// A set-up's shuffle sent too many records to one pile, as it does once in 2^40 times.
     #[error("the set-up's shuffle overflowed, and must be run again")]
     Overflow,
     /// An accelerator failed.
@@ -47,6 +49,7 @@ impl From<sotto_kernels::ShapeError> for Error {
     }
 }
 
+/// Refuses `what`, a noun with its article, unless it has exactly the expected length.
 pub(crate) fn check_length(what: &'static str, found: usize, expected: usize) -> Result<(), Error> {
     if found == expected { Ok(()) } else { Err(Error::Length { what, found, expected }) }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::Error;
+use crate::error::Error;
 
-/// 32 bytes that settle something random.
+/// 32 bytes from which random choices are derived.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Seed(pub [u8; 32]);
@@ -46,25 +46,30 @@ impl KeyHash {
         u128::from_be_bytes(self.0)
     }
 
-    /// The first eight bytes, big-endian. A band, and so a shard, holds a range of positions.
+    /// The key's *position*: the first eight bytes of its hash, big-endian. A band, and so a shard, holds a range of positions.
     pub fn position(&self) -> u64 {
         (self.number() >> 64) as u64
     }
 
-    /// The last eight bytes, which mark the key's record.
+    /// The key's *fingerprint*: the last eight bytes of its hash, which mark its record.
     pub fn fingerprint(&self) -> [u8; 8] {
         (self.number() as u64).to_be_bytes()
     }
 
-    /// The partition, out of 2 to the power of `bits`, and the hash whose position is the key's within that.
-    pub fn split(&self, bits: u8) -> (u32, Self) {
-        let shifted = u128::from(self.position()) << bits;
-        ((shifted >> 64) as u32, Self((shifted << 64 | self.number() & u128::from(u64::MAX)).to_be_bytes()))
+    /// The key's partition, out of 2^`bits`: the top bits of its position.
+    pub fn partition(&self, bits: u8) -> u32 {
+        ((u128::from(self.position()) << bits) >> 64) as u32
     }
 
-    /// Which of `parts` equal ranges of positions the key is in.
-    pub fn part_of(&self, parts: usize) -> usize {
-        ((u128::from(self.position()) * parts as u128) >> 64) as usize
+    /// The hash whose position is the key's within its partition, out of 2^`bits`. Its fingerprint is the key's own.
+    pub fn within_partition(&self, bits: u8) -> Self {
+        let position = u128::from(self.position()) << bits;
+        Self((position << 64 | self.number() & u128::from(u64::MAX)).to_be_bytes())
+    }
+
+    /// The index of the range that the key is in, if all positions are cut into this many equal ranges.
+    pub fn range_of(&self, ranges: usize) -> usize {
+        ((u128::from(self.position()) * ranges as u128) >> 64) as usize
     }
 }
 

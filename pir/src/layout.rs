@@ -1,52 +1,49 @@
-//! Where a key's record lies in a version's table.
+//! Where a key's record lies in one partition's table.
 
 use std::ops::Range;
 
 use sotto_kernels::Table;
 use zeroize::Zeroizing;
 
+use crate::constant_time::mask_if_equal;
+use crate::error::{Error, check_length};
 use crate::form::{Form, MAX_FINGERPRINT};
 use crate::fuse::{self, Columns, Geometry};
+use crate::key::KeyHash;
+use crate::limits::{MAX_PARTITION_BITS, MAX_ROWS};
 use crate::record::Record;
 use crate::spill::Spill;
-use crate::{Error, KeyHash};
 
-/// The most columns of a table, which makes a query 8 MiB.
-pub const MAX_COLUMNS: usize = 1 << 21;
-/// The most rows of a table over all its layers, which makes a hint 10.7 GB.
-pub const MAX_ROWS: usize = 1 << 22;
+/// The most rows of a table of bins. It is higher than for fuse filters, since such a table has no hint to bound.
+const MAX_BIN_ROWS: u128 = 1 << 31;
 
-/// The most bits of a key's hash that may choose a partition.
-pub const MAX_PARTITION_BITS: u8 = 16;
-
-/// A run of equal bands. A layer whose records are all in the spill has none.
+/// A run of equal bands. A layer whose records are all in the spill has no band.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Layer {
-    /// Rows in a lane, and so bytes in a chunk.
+    /// The number of rows in a lane, which is also the length of a chunk.
     pub lane_width: u32,
-    /// Lanes in a band.
+    /// The number of lanes in a band.
     pub band_lanes: u32,
-    /// For each band, the seed under which it peeled.
+    /// For each band, the seed under which all its keys found a place.
     pub band_seeds: Vec<u32>,
 }
 
 impl Layer {
-    /// Rows in a band.
+    /// The number of rows in a band.
     pub fn band_rows(&self) -> usize {
         self.lane_width as usize * self.band_lanes as usize
     }
 
-    /// Rows in the layer.
+    /// The number of rows in the layer.
     pub fn rows(&self) -> usize {
         self.band_rows() * self.band_seeds.len()
     }
-}
 
-/// All ones if two numbers under 2^31 are equal, else zero, without a branch.
-#[inline(always)]
-pub(crate) fn mask_if_equal(a: u32, b: u32) -> u32 {
-    ((a ^ b).wrapping_sub(1) as i32 >> 31) as u32
+    /// How many of the layer's rows a lookup keeps: those of one band, if the layer has any.
+    fn kept_rows(&self) -> usize {
+        self.band_rows().min(self.rows())
+    }
 }
 
 /// A stack of layers over the same columns, base first. The newest record of a key wins.
@@ -56,65 +53,57 @@ pub struct Layout {
     geometry: Geometry,
     layers: Vec<Layer>,
     form: Form,
-    /// The bits of a key's position that chose this partition.
+    /// How many bits of a key's position have chosen this partition.
     partition_bits: u8,
 }
 
 impl Layout {
-    /// A table of records in one partition.
+    /// Checks that the layers make a table of records in a single partition.
     pub fn new(geometry: Geometry, layers: Vec<Layer>) -> Result<Self, Error> {
         Self::of_form(geometry, layers, Form::Records, 0)
     }
 
-    /// Checks that the layers make a table with a base of this form, as one of 2 to the power of `partition_bits`.
+    /// Checks that the layers make a table whose base has this form, as one of 2^`partition_bits` partitions.
     pub fn of_form(geometry: Geometry, layers: Vec<Layer>, form: Form, partition_bits: u8) -> Result<Self, Error> {
         let Some(base) = layers.first().filter(|base| !base.band_seeds.is_empty()) else {
             return Err(Error::Layout("the base layer has no band"));
         };
+        // The numbers come from a server, so they are multiplied in a type that can't overflow.
         let band_rows = |layer: &Layer| u128::from(layer.lane_width) * u128::from(layer.band_lanes);
         let rows: u128 = layers.iter().map(|layer| band_rows(layer) * layer.band_seeds.len() as u128).sum();
-        // Buckets have no hint to bound.
-        let most = if form.is_whole() { 1 << 31 } else { MAX_ROWS as u128 };
-        let is_own_width =
-            |length| (length, 1) == (base.lane_width, base.band_lanes) && length <= MAX_FINGERPRINT.into();
-        let problem = if layers.iter().any(|layer| band_rows(layer) == 0) {
-            "a band has no rows"
-        } else if layers.iter().any(|layer| band_rows(layer).max(rows) > most) {
-            "too many rows"
-        } else if !form.length().is_none_or(is_own_width) {
-            "a set's bands are not one fingerprint tall"
-        } else if form.is_whole()
-            && (layers.len(), base.band_lanes, geometry.segments(), partition_bits)
-                != (1, 1, geometry.arity() as u32, 0)
+        let most_rows = if form.has_bins() { MAX_BIN_ROWS } else { MAX_ROWS as u128 };
+        if layers.iter().any(|layer| band_rows(layer) == 0) {
+            return Err(Error::Layout("a band has no rows"));
+        }
+        if rows > most_rows || layers.iter().any(|layer| band_rows(layer) > most_rows) {
+            return Err(Error::Layout("too many rows"));
+        }
+        if let Some(length) = form.fixed_length()
+            && (base.lane_width != length || base.band_lanes != 1 || length > MAX_FINGERPRINT.into())
         {
-            "buckets have one layer, one lane in a band, a segment for each choice and no partitions"
-        } else if partition_bits > MAX_PARTITION_BITS {
-            "too many partitions"
-        } else {
-            return Ok(Self { geometry, layers, form, partition_bits });
-        };
-        Err(Error::Layout(problem))
+            return Err(Error::Layout("a set's bands are not one fingerprint tall"));
+        }
+        let suits_bins = layers.len() == 1
+            && base.band_lanes == 1
+            && geometry.segments() == geometry.arity() as u32
+            && partition_bits == 0;
+        if form.has_bins() && !suits_bins {
+            return Err(Error::Layout(
+                "bins have one layer, one lane in a band, a segment for each choice and no partitions",
+            ));
+        }
+        if partition_bits > MAX_PARTITION_BITS {
+            return Err(Error::Layout("too many partitions"));
+        }
+        Ok(Self { geometry, layers, form, partition_bits })
     }
 
-    /// What the base holds for a key.
+    /// How the base stores a key.
     pub fn form(&self) -> Form {
         self.form
     }
 
-    /// The key's band in a layer.
-    pub fn band_of(&self, key: &KeyHash, layer: usize) -> usize {
-        key.split(self.partition_bits).1.part_of(self.layers[layer].band_seeds.len())
-    }
-
-    /// The seed of that band. It reads every seed, so that the memory touched doesn't show which.
-    fn seed_of(&self, key: &KeyHash, layer: usize) -> u32 {
-        let band = self.band_of(key, layer) as u32;
-        (0..)
-            .zip(&self.layers[layer].band_seeds)
-            .fold(0, |found, (index, seed)| found | seed & mask_if_equal(index, band))
-    }
-
-    /// The columns that all layers share.
+    /// The columns, which all layers share.
     pub fn geometry(&self) -> Geometry {
         self.geometry
     }
@@ -124,18 +113,41 @@ impl Layout {
         &self.layers
     }
 
-    /// Rows in all layers.
+    /// The lowest layer, which always has a band.
+    pub fn base(&self) -> &Layer {
+        &self.layers[0]
+    }
+
+    /// The number of rows in all layers.
     pub fn rows(&self) -> usize {
         self.layers.iter().map(Layer::rows).sum()
     }
 
-    /// The key's columns, which the base layer settles for all. The time taken doesn't depend on the key.
+    /// The index of the key's band within a layer.
+    pub fn band_of(&self, key: &KeyHash, layer: usize) -> usize {
+        key.within_partition(self.partition_bits).range_of(self.layers[layer].band_seeds.len())
+    }
+
+    /// The key's columns, which the base settles for all layers. The time taken doesn't depend on the key.
     pub fn columns_of(&self, key: &KeyHash) -> Columns {
         self.geometry.columns_of(key, self.seed_of(key, 0))
     }
 
-    /// The first `length` bytes of a key's record, read in the open from the shard of `layer` that starts at `first_band`.
-    /// `None` if it can't lie there.
+    /// The seed of the key's band in a layer. It reads every seed, so that the memory touched doesn't show the band.
+    fn seed_of(&self, key: &KeyHash, layer: usize) -> u32 {
+        let band = self.band_of(key, layer) as u32;
+        let seeds = (0..).zip(&self.layers[layer].band_seeds);
+        seeds.fold(0, |found, (index, seed)| found | seed & mask_if_equal(index, band))
+    }
+
+    /// The row of the key's band in a layer at which its record starts.
+    fn first_row_of(&self, key: &KeyHash, layer: usize) -> usize {
+        let Layer { lane_width, band_lanes, .. } = self.layers[layer];
+        fuse::first_lane(key, self.seed_of(key, layer), band_lanes) as usize * lane_width as usize
+    }
+
+    /// Reads the first `length` bytes of a key's record in the open, from a shard of `layer` that starts at that layer's
+    /// band `first_band`. It is `None` if the record can't lie there.
     pub fn extract(
         &self,
         key: &KeyHash,
@@ -144,75 +156,70 @@ impl Layout {
         first_band: usize,
         shard: &Table<'_>,
     ) -> Option<Vec<u8>> {
-        let (number, layer) = (layer, self.layers.get(layer)?);
-        let top = self.band_of(key, number).checked_sub(first_band)? * layer.band_rows();
-        if length > layer.band_rows()
-            || top + layer.band_rows() > shard.rows()
-            || shard.columns() != self.geometry.columns()
-        {
+        let band_rows = self.layers.get(layer)?.band_rows();
+        let band_top = self.band_of(key, layer).checked_sub(first_band)? * band_rows;
+        if length > band_rows || band_top + band_rows > shard.rows() || shard.columns() != self.geometry.columns() {
             return None;
         }
-        let start =
-            fuse::first_lane(key, self.seed_of(key, number), layer.band_lanes) as usize * layer.lane_width as usize;
+        let start = self.first_row_of(key, layer);
         let mut record = vec![0; length];
-        let (head, wrapped) = record.split_at_mut(length.min(layer.band_rows() - start));
+        let (head, wrapped) = record.split_at_mut(length.min(band_rows - start));
         for column in self.columns_of(key).as_slice() {
-            shard.add_column(*column as usize, top + start, head);
-            shard.add_column(*column as usize, top, wrapped);
+            shard.add_column(*column as usize, band_top + start, head);
+            shard.add_column(*column as usize, band_top, wrapped);
         }
         Some(record)
     }
 
-    /// From the sum of the key's columns in some whole bands, which start at row `first`, keeps the key's band of each
-    /// layer, or zeros if that isn't among them. It touches every row alike.
-    pub(crate) fn keep_bands(&self, key: &KeyHash, first: usize, rows: &[u8]) -> Zeroizing<Vec<u8>> {
-        let mut kept = Zeroizing::new(vec![0; self.layers.iter().map(kept_rows).sum()]);
-        let mut top = 0usize;
+    /// Keeps the key's band of each layer, out of `rows`: the sum of the key's columns in some whole bands that start at
+    /// `first_row`. A band that isn't among them is kept as zeros. Every row is touched alike, whatever the key.
+    pub(crate) fn keep_bands(&self, key: &KeyHash, first_row: usize, rows: &[u8]) -> Zeroizing<Vec<u8>> {
+        let mut kept = Zeroizing::new(vec![0; self.kept_rows()]);
+        let mut band_top = 0usize;
         for (number, (layer, place)) in self.layers.iter().zip(self.kept_places()).enumerate() {
             let wanted = self.band_of(key, number) as u32;
             for index in 0..layer.band_seeds.len() as u32 {
-                let band = top.checked_sub(first).and_then(|start| rows.get(start..start + layer.band_rows()));
+                let band = band_top.checked_sub(first_row).and_then(|start| rows.get(start..start + layer.band_rows()));
                 let mask = std::hint::black_box(mask_if_equal(index, wanted) as u8);
-                kept[place.clone()]
-                    .iter_mut()
-                    .zip(band.unwrap_or_default())
-                    .for_each(|(kept, byte)| *kept |= byte & mask);
-                top += layer.band_rows();
+                for (kept, byte) in kept[place.clone()].iter_mut().zip(band.unwrap_or_default()) {
+                    *kept |= byte & mask;
+                }
+                band_top += layer.band_rows();
             }
         }
         kept
     }
 
-    fn kept_places(&self) -> Vec<Range<usize>> {
-        let mut end = 0;
-        let place = |layer| {
-            end += kept_rows(layer);
-            end - kept_rows(layer)..end
-        };
-        self.layers.iter().map(place).collect()
-    }
-
-    /// The key's newest record, from what [`Layout::keep_bands`] kept and each layer's spill.
+    /// The key's newest record, given what [`Layout::keep_bands`] has kept, and each layer's spill.
     pub(crate) fn read(&self, key: &KeyHash, kept: &[u8], spills: &[Spill]) -> Result<Option<Record<Vec<u8>>>, Error> {
-        crate::error::check_length("a retrieval", kept.len(), self.layers.iter().map(kept_rows).sum())?;
-        for (number, (layer, place)) in self.layers.iter().zip(self.kept_places()).enumerate().rev() {
+        check_length("a retrieval", kept.len(), self.kept_rows())?;
+        for (layer, place) in self.kept_places().into_iter().enumerate().rev() {
             let mut band = kept[place].to_vec();
             if !band.is_empty() {
-                let first_lane = fuse::first_lane(key, self.seed_of(key, number), layer.band_lanes);
-                band.rotate_left(first_lane as usize * layer.lane_width as usize);
+                band.rotate_left(self.first_row_of(key, layer));
             }
-            let (form, spilled) = (
-                if number == 0 { self.form } else { Form::Records },
-                spills.get(number).and_then(|spill| spill.find(key)),
-            );
+            let form = if layer == 0 { self.form } else { Form::Records };
+            let spilled = spills.get(layer).and_then(|spill| spill.find(key));
             if let Some(record) = form.read(key, spilled.unwrap_or(&band))? {
                 return Ok(Some(record));
             }
         }
         Ok(None)
     }
-}
 
-fn kept_rows(layer: &Layer) -> usize {
-    layer.band_rows().min(layer.rows())
+    /// The length of what [`Layout::keep_bands`] returns.
+    fn kept_rows(&self) -> usize {
+        self.layers.iter().map(Layer::kept_rows).sum()
+    }
+
+    /// Where each layer's band lies in what [`Layout::keep_bands`] returns.
+    fn kept_places(&self) -> Vec<Range<usize>> {
+        let mut places = Vec::new();
+        let mut start = 0;
+        for layer in &self.layers {
+            places.push(start..start + layer.kept_rows());
+            start += layer.kept_rows();
+        }
+        places
+    }
 }

@@ -6,16 +6,22 @@
 use chacha20::ChaCha12;
 use chacha20::cipher::{KeyIvInit, StreamCipher};
 
-use crate::{Error, KeyHash};
+use crate::error::Error;
+use crate::key::KeyHash;
 
 /// The longest value, in bytes.
 pub const MAX_VALUE: usize = 64 << 20;
 /// The length of a record without a value.
 pub const MIN_LEN: usize = FINGERPRINT + 1 + CHECKSUM;
 
+/// The length of the fingerprint that a record starts with.
 pub(crate) const FINGERPRINT: usize = 8;
 const CHECKSUM: usize = 4;
 const MAX_TAG: usize = 5;
+/// The tag of a null. That of a value is a multiple of 4.
+const NULL_TAG: u64 = 1;
+/// The tag of a deletion.
+const DELETED_TAG: u64 = 2;
 
 /// What a record says about its key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,7 +35,7 @@ pub enum Record<V> {
 }
 
 impl Record<Vec<u8>> {
-    /// The same record, borrowing its value.
+    /// This record, with its value borrowed.
     pub fn as_slice(&self) -> Record<&[u8]> {
         match self {
             Self::Value(value) => Record::Value(value),
@@ -40,16 +46,16 @@ impl Record<Vec<u8>> {
 }
 
 impl Record<&[u8]> {
-    /// A number for the record's kind and length, and its value.
+    /// The record's tag, which gives its kind and its value's length, and the value itself.
     pub fn tag_and_value(&self) -> (u64, &[u8]) {
         match self {
             Self::Value(value) => (4 * value.len() as u64, value),
-            Self::Null => (1, &[]),
-            Self::Deleted => (2, &[]),
+            Self::Null => (NULL_TAG, &[]),
+            Self::Deleted => (DELETED_TAG, &[]),
         }
     }
 
-    /// The length of the sealed record.
+    /// The number of bytes that [`Record::seal`] appends.
     pub fn sealed_len(&self) -> usize {
         let (tag, value) = self.tag_and_value();
         MIN_LEN + tag.checked_ilog2().unwrap_or(0) as usize / 7 + value.len()
@@ -88,25 +94,29 @@ pub fn open(key: &KeyHash, bytes: &[u8]) -> Result<Option<Record<Vec<u8>>>, Erro
     parse(&bytes).map(Some).ok_or(Error::DamagedRecord)
 }
 
-/// Reads the key's record wherever it starts in `bytes`. In 2^24 bytes, another passes for its start once in 2^40 times.
+/// Reads the key's record wherever it starts in `bytes`. Among 2^24 bytes, some others look like its fingerprint once in
+/// 2^40 times.
 pub(crate) fn find(key: &KeyHash, bytes: &[u8]) -> Result<Option<Record<Vec<u8>>>, Error> {
     let wanted = masked_fingerprint(key);
-    bytes
-        .windows(MIN_LEN)
-        .position(|start| start[..FINGERPRINT] == wanted)
-        .map_or(Ok(None), |start| open(key, &bytes[start..]))
+    match bytes.windows(MIN_LEN).position(|start| start[..FINGERPRINT] == wanted) {
+        Some(start) => open(key, &bytes[start..]),
+        None => Ok(None),
+    }
 }
 
+/// Reads an unmasked record whose fingerprint is right. It is `None` if the rest is not as it was written.
 fn parse(bytes: &[u8]) -> Option<Record<Vec<u8>>> {
     let tag_len = bytes[FINGERPRINT..].iter().take(MAX_TAG).position(|byte| *byte < 0x80)? + 1;
     let (head, rest) = bytes.split_at(FINGERPRINT + tag_len);
     let tag = head[FINGERPRINT..].iter().rev().fold(0, |tag, byte| tag << 7 | u64::from(byte & 0x7f));
     let (stored, rest) = rest.split_first_chunk()?;
     let value = rest.get(..usize::try_from(tag / 4).ok()?)?;
+    if *stored != checksum(head, value) {
+        return None;
+    }
     match tag {
-        _ if *stored != checksum(head, value) => None,
-        1 => Some(Record::Null),
-        2 => Some(Record::Deleted),
+        NULL_TAG => Some(Record::Null),
+        DELETED_TAG => Some(Record::Deleted),
         _ => tag.is_multiple_of(4).then(|| Record::Value(value.to_vec())),
     }
 }
@@ -118,6 +128,7 @@ pub(crate) fn masked_fingerprint(key: &KeyHash) -> [u8; FINGERPRINT] {
     fingerprint
 }
 
+/// The CRC-32 of a record's fingerprint and tag, which are its `head`, and of its value.
 fn checksum(head: &[u8], value: &[u8]) -> [u8; CHECKSUM] {
     let mut crc = crc32fast::Hasher::new();
     crc.update(head);
@@ -125,10 +136,12 @@ fn checksum(head: &[u8], value: &[u8]) -> [u8; CHECKSUM] {
     crc.finalize().to_le_bytes()
 }
 
+/// XORs `bytes` with the stream that follows from the key's hash. Doing so twice restores them.
 fn mask(key: &KeyHash, bytes: &mut [u8]) {
     let cipher_key: [u8; 32] = bytemuck::cast([key.0, *b"sotto record v1\0"]);
     // The cipher makes four blocks at once in less time than it makes one alone, so the end is taken from four.
-    let (mut cipher, mut stream) = (ChaCha12::new(&cipher_key.into(), &[0; 12].into()), [0; 256]);
+    let mut cipher = ChaCha12::new(&cipher_key.into(), &[0; 12].into());
+    let mut stream = [0; 256];
     let (whole, end) = bytes.split_at_mut(bytes.len() - bytes.len() % stream.len());
     if !whole.is_empty() {
         cipher.apply_keystream(whole);

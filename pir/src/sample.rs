@@ -4,9 +4,10 @@ use chacha20::ChaCha20Rng;
 use rand_core::{Rng, SeedableRng};
 use zeroize::Zeroizing;
 
-use crate::{Error, Seed};
+use crate::error::Error;
+use crate::key::Seed;
 
-/// What a prepared query remembers, so that it isn't used in the child of a fork.
+/// The id of this process. A prepared query remembers it, so that the query isn't used in the child of a fork.
 pub(crate) fn process_id() -> u32 {
     if cfg!(target_family = "wasm") { 0 } else { std::process::id() }
 }
@@ -15,18 +16,21 @@ pub(crate) fn process_id() -> u32 {
 pub(crate) struct Sampler(ChaCha20Rng);
 
 impl Sampler {
+    /// A sampler with a fresh key from the operating system.
     pub fn new() -> Result<Self, Error> {
         Ok(Self(ChaCha20Rng::from_seed(*Zeroizing::new(Seed::random()?.0))))
     }
 
-    /// Uniform on {-1, 0, 1}, to within 2^-64.
+    /// A secret whose numbers are uniform on {−1, 0, 1}, to within 2^-64.
     pub fn secret(&mut self, length: usize) -> Zeroizing<Vec<i16>> {
         Zeroizing::new((0..length).map(|_| ((u128::from(self.0.next_u64()) * 3) >> 64) as i16 - 1).collect())
     }
 
-    /// Centred binomial: `ETA` coin flips less as many again, which has half that as its variance.
+    /// Errors from the centred binomial distribution: each is the sum of `ETA` coin flips, less the sum of as many
+    /// again. Their variance is `ETA` / 2.
     pub fn errors<const ETA: u32>(&mut self, count: usize) -> Zeroizing<Vec<u32>> {
-        // Less a flip is the same as plus a flip less one, so one count of twice as many bits does.
+        // Subtracting a flip is distributed like adding a flip and subtracting one. So an error is the number of ones
+        // among 2 × ETA random bits, less ETA. The masks pick those bits out of three words.
         let masks = [0, 64, 128].map(|before| u64::MAX.unbounded_shr(64 - (2 * ETA).saturating_sub(before).min(64)));
         let mut errors = Zeroizing::new(vec![0u32; count]);
         let mut flips = Zeroizing::new([[0u64; 3]; 64]);

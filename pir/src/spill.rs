@@ -1,11 +1,14 @@
-//! Records too long for a band. They are part of the hint download, each as a 32-bit length and the sealed record.
+//! The spill: records that are too long for a band. Clients download them with the hint.
+//!
+//! Each entry is a 32-bit length and then the sealed record.
 
 use bytes::Bytes;
 
+use crate::error::Error;
+use crate::key::KeyHash;
 use crate::record::{self, FINGERPRINT};
-use crate::{Error, KeyHash};
 
-/// Bytes that the spill adds to each record.
+/// The number of bytes that the spill adds to each record.
 pub const ENTRY_OVERHEAD: usize = 4;
 
 /// Appends a sealed record to a spill.
@@ -17,21 +20,22 @@ pub fn append(spill: &mut Vec<u8>, record: &[u8]) {
 /// A layer's spill, ready to be searched.
 #[derive(Default)]
 pub struct Spill {
+    /// The sealed records, in order of their masked fingerprints.
     records: Vec<Bytes>,
 }
 
 impl Spill {
-    /// Indexes the pieces that a layer's shards hold.
-    pub fn new(pieces: impl IntoIterator<Item = Bytes>) -> Result<Self, Error> {
+    /// Checks and indexes a layer's spill, given the entries that each of its shards holds.
+    pub fn new(shards: impl IntoIterator<Item = Bytes>) -> Result<Self, Error> {
         let mut records = Vec::new();
-        for mut piece in pieces {
-            while !piece.is_empty() {
-                let (length, rest) = piece.split_first_chunk::<ENTRY_OVERHEAD>().ok_or(Error::MalformedSpill)?;
+        for mut entries in shards {
+            while !entries.is_empty() {
+                let (length, rest) = entries.split_first_chunk::<ENTRY_OVERHEAD>().ok_or(Error::MalformedSpill)?;
                 let length = u32::from_le_bytes(*length) as usize;
                 if !(record::MIN_LEN..=rest.len()).contains(&length) {
                     return Err(Error::MalformedSpill);
                 }
-                records.push(piece.split_to(ENTRY_OVERHEAD + length).slice(ENTRY_OVERHEAD..));
+                records.push(entries.split_to(ENTRY_OVERHEAD + length).slice(ENTRY_OVERHEAD..));
             }
         }
         records.sort_unstable_by(|a, b| a[..FINGERPRINT].cmp(&b[..FINGERPRINT]));
@@ -53,7 +57,9 @@ mod tests {
 
     #[test]
     fn a_cut_spill_is_refused() {
-        let (key, mut record, mut bytes) = (KeyHash([1; 16]), Vec::new(), Vec::new());
+        let key = KeyHash([1; 16]);
+        let mut record = Vec::new();
+        let mut bytes = Vec::new();
         Record::Value(&[3; 50][..]).seal(&key, &mut record);
         append(&mut bytes, &record);
         let bytes = Bytes::from(bytes);

@@ -1,4 +1,4 @@
-//! The file of an OPRF's key: one line, with the format's name and 64 hex digits.
+//! The file that holds a blinding key: one line, with the format's name and 64 hex digits.
 
 use sotto_pir::Seed;
 use sotto_pir::blind::BlindKey;
@@ -6,12 +6,12 @@ use zeroize::Zeroizing;
 
 const FORMAT: &str = "sotto-blind-key-v1";
 
-/// A key's file.
+/// The text of the file that holds this key.
 pub fn write(key: &BlindKey) -> Zeroizing<String> {
     Zeroizing::new(format!("{FORMAT} {}\n", hex::encode(key.secret().0)))
 }
 
-/// The key in a file, if it holds one.
+/// The key in a file's text, or `None` if the text is anything else.
 pub fn read(text: &str) -> Option<BlindKey> {
     let digits = text.trim_start_matches('\u{feff}').trim().strip_prefix(FORMAT)?.trim();
     BlindKey::new(&Seed(hex::FromHex::from_hex(digits).ok()?)).ok()

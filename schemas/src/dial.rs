@@ -5,6 +5,9 @@ use std::time::Duration;
 use tonic::Request;
 use tonic::metadata::AsciiMetadataValue;
 
+/// The longest timeout that is passed on to a daemon. gRPC's header has room for only eight digits of hours.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(1 << 30);
+
 /// What a caller shows to a daemon, and what it expects of one. Certificates and keys are PEM.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -28,7 +31,8 @@ pub fn tokens(text: &str) -> impl Iterator<Item = &str> {
     text.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-/// A daemon's URL. One without a scheme is plain HTTP.
+/// A daemon's URL, from an address as a user gives it. An address without `http://` or `https://` means plain HTTP.
+/// The error says what is wrong with the address.
 pub fn url(given: &str) -> Result<String, String> {
     match given.split_once("://") {
         None => Ok(format!("http://{given}")),
@@ -40,16 +44,18 @@ pub fn url(given: &str) -> Result<String, String> {
 impl Credentials {
     /// The value of the `authorization` header, if there is a token.
     pub fn authorization(&self) -> Result<Option<AsciiMetadataValue>, String> {
-        let header = |token: &String| {
-            let mut value =
-                AsciiMetadataValue::try_from(format!("Bearer {token}")).ok().filter(|_| token.is_ascii())?;
-            value.set_sensitive(true);
-            Some(value)
-        };
-        self.token.as_ref().map(|token| header(token).ok_or("a token must be one line of ASCII".into())).transpose()
+        let Some(token) = &self.token else { return Ok(None) };
+        match AsciiMetadataValue::try_from(format!("Bearer {token}")) {
+            Ok(mut value) if token.is_ascii() => {
+                value.set_sensitive(true);
+                Ok(Some(value))
+            }
+            _ => Err("a token must be one line of ASCII".into()),
+        }
     }
 
-    /// How to reach the daemon at `url`.
+    /// The endpoint that reaches the daemon at `url` with these certificates. The error says what is wrong with them or
+    /// with the URL.
     #[cfg(feature = "transport")]
     pub fn endpoint(&self, url: &str) -> Result<tonic::transport::Endpoint, String> {
         use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
@@ -76,13 +82,14 @@ impl Credentials {
     }
 }
 
-/// A call with its token, which tells the daemon how long the caller will wait.
+/// A request that carries the caller's token, and tells the daemon how long the caller will wait.
 pub fn request<T>(message: T, authorization: Option<&AsciiMetadataValue>, timeout: Option<Duration>) -> Request<T> {
     let mut request = Request::new(message);
     if let Some(value) = authorization {
         request.metadata_mut().insert("authorization", value.clone());
     }
-    // The header has room for eight digits of hours.
-    timeout.into_iter().for_each(|timeout| request.set_timeout(timeout.min(Duration::from_secs(1 << 30))));
+    if let Some(timeout) = timeout {
+        request.set_timeout(timeout.min(LONGEST_TIMEOUT));
+    }
     request
 }

@@ -1,10 +1,11 @@
-//! Names that are written in hex.
+//! Digests, public keys and other ids, which are written in hex.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+/// Defines a newtype around this many bytes, which is displayed, parsed and serialised as hex.
 macro_rules! hex_id {
     ($(#[$doc:meta])* $name:ident, $length:literal) => {
         $(#[$doc])*
@@ -39,7 +40,7 @@ hex_id! {
 }
 
 hex_id! {
-    /// Drawn at random for a store's first version, so that a store made anew is never taken for the old one.
+    /// A store's id. It is drawn at random for the store's first version, so that a store made anew is never taken for the old one.
     StoreId, 16
 }
 
@@ -49,12 +50,12 @@ hex_id! {
 }
 
 hex_id! {
-    /// The public name of an OPRF's key.
+    /// The public name of a blinding key.
     BlindKeyId, 16
 }
 
 impl BlindKeyId {
-    /// The name of this key.
+    /// The public name of this blinding key.
     pub fn of(key: &sotto_pir::blind::BlindKey) -> Self {
         Self(key.id())
     }

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use bytes::Bytes;
 use sotto_pir::KeyHash;
 
-use crate::FormatError;
+use crate::error::FormatError;
 use crate::objects::{self, HEADER};
 
 const MAGIC: &[u8; 8] = b"SOTTOIDX";
@@ -15,13 +15,13 @@ const MAGIC: &[u8; 8] = b"SOTTOIDX";
 /// The secret under which a store's values are digested, from one base to the next.
 pub type DigestKey = [u8; 16];
 
-/// One record of a shard.
+/// What an index says about one record of its shard.
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct IndexEntry {
-    /// Its key.
+    /// The hash of the record's key.
     pub key: KeyHash,
-    /// The digest of its kind and value, or zeros if it marks a deletion.
+    /// The digest of the record's kind and value, or zeros if the record is a deletion.
     pub digest: [u8; 12],
     length: [u8; 4],
 }
@@ -37,7 +37,7 @@ impl IndexEntry {
         Self::new(key, [0; 12], sotto_pir::record::MIN_LEN as u32)
     }
 
-    /// Whether it marks a deletion.
+    /// Whether the record is a deletion.
     pub fn is_deleted(&self) -> bool {
         self.digest == [0; 12]
     }
@@ -48,9 +48,10 @@ impl IndexEntry {
     }
 }
 
-/// An index object.
+/// The bytes of an index object, whose header and length have been checked.
 pub struct Index(Bytes);
 
+/// The header of an index with this many entries, whose values are digested under this key.
 fn header(entries: usize, key: &[u8]) -> [u8; HEADER] {
     let mut header = objects::header(MAGIC, entries, size_of::<IndexEntry>(), 0);
     header[HEADER - size_of::<DigestKey>()..].copy_from_slice(key);
@@ -71,10 +72,13 @@ impl Index {
         let damaged = || FormatError::Damaged("an index".into());
         let key = bytes.get(HEADER - size_of::<DigestKey>()..HEADER).ok_or_else(damaged)?;
         let body = objects::body("an index", &bytes, header((bytes.len() - HEADER) / size_of::<IndexEntry>(), key))?;
-        body.len().is_multiple_of(size_of::<IndexEntry>()).then(|| Self(bytes.clone())).ok_or_else(damaged)
+        if !body.len().is_multiple_of(size_of::<IndexEntry>()) {
+            return Err(damaged());
+        }
+        Ok(Self(bytes))
     }
 
-    /// The key of the value digests.
+    /// The key under which the entries' values were digested.
     pub fn digest_key(&self) -> DigestKey {
         bytemuck::pod_read_unaligned(&self.0[HEADER - size_of::<DigestKey>()..HEADER])
     }

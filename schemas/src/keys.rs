@@ -5,50 +5,50 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Joins the parts of a composite key.
+/// The byte that joins the fields of a composite key.
 pub const SEPARATOR: u8 = b'\t';
 
 /// The form of a table's keys.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyEncoding {
-    /// The parts of a key, in order.
+    /// The fields of a key, in order.
     pub columns: Vec<KeyColumn>,
-    /// What is done to string and binary parts.
+    /// What is done to string and binary fields.
     pub format: KeyFormat,
 }
 
-/// One part of a key.
+/// One field of a key, which comes from one column of the source.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeyColumn {
-    /// The source's column.
+    /// The name of the source's column.
     pub name: String,
-    /// Its type.
+    /// The column's type.
     #[serde(flatten)]
     pub kind: KeyType,
 }
 
-/// The types that a key's part may have.
+/// The types that a key's field may have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum KeyType {
-    /// UTF-8.
+    /// Text, as UTF-8.
     String,
     /// Any bytes.
     Binary {
-        /// Their number, if the column fixes it.
+        /// The number of bytes, if the column fixes it.
         length: Option<u32>,
     },
-    /// Decimal digits, without a plus or leading zeros.
+    /// A whole number, as decimal digits without a plus or leading zeros.
     Integer,
-    /// `true` or `false`.
+    /// A truth value, as `true` or `false`.
     Boolean,
-    /// ISO 8601, as in 2026-01-31.
+    /// A day, in ISO 8601, as in 2026-01-31.
     Date,
-    /// Lower case, with hyphens.
+    /// A UUID, in lower case and with hyphens.
     Uuid,
-    /// Written in full.
+    /// A decimal number, written with all the digits of its scale.
     Decimal {
-        /// Digits after the point.
+        /// The number of digits after the point.
         scale: u8,
     },
 }
@@ -78,16 +78,17 @@ impl std::fmt::Display for KeyType {
     }
 }
 
-/// What is done to string and binary parts.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize)]
+/// What is done to string and binary fields.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum KeyFormat {
-    /// Nothing.
+    /// The field is taken as it is.
     #[default]
     Exact,
     /// ASCII letters are folded to lower case.
     Lowercase,
-    /// The part is hex digits in either case. A binary column's key is the hex of its bytes.
+    /// The field is hex digits in either case. A binary column's key is the hex of its bytes.
     Hex,
 }
 
@@ -100,15 +101,15 @@ impl KeyEncoding {
     /// The bytes that are hashed for a key as a user gives it.
     pub fn normalize(&self, key: &[u8]) -> Result<Vec<u8>, KeyError> {
         let composite = self.columns.len() > 1;
-        let parts: Vec<&[u8]> = key.split(|byte| composite && *byte == SEPARATOR).collect();
-        if parts.len() != self.columns.len() {
+        let fields: Vec<&[u8]> = key.split(|byte| composite && *byte == SEPARATOR).collect();
+        if fields.len() != self.columns.len() {
             let names: Vec<&str> = self.columns.iter().map(|column| &*column.name).collect();
             return Err(KeyError(format!("a key has {} parts joined by tabs: {}", names.len(), names.join(", "))));
         }
         let mut normal = Vec::with_capacity(key.len());
-        for (index, (column, part)) in self.columns.iter().zip(parts).enumerate() {
+        for (index, (column, field)) in self.columns.iter().zip(fields).enumerate() {
             normal.extend((index > 0).then_some(SEPARATOR));
-            column.append(part, self.format, &mut normal)?;
+            column.append(field, self.format, &mut normal)?;
         }
         Ok(normal)
     }
@@ -120,17 +121,17 @@ impl KeyEncoding {
 }
 
 impl KeyColumn {
-    /// Appends the normal form of one part to `key`.
-    pub fn append(&self, part: &[u8], format: KeyFormat, key: &mut Vec<u8>) -> Result<(), KeyError> {
+    /// Appends the normal form of one field to `key`.
+    pub fn append(&self, field: &[u8], format: KeyFormat, key: &mut Vec<u8>) -> Result<(), KeyError> {
         let refuse = |expected: &str| KeyError(format!("column {:?} holds {expected}", self.name));
         let typed = |parse: &dyn Fn(&str) -> Option<String>, expected: &str| {
-            str::from_utf8(part).ok().and_then(parse).ok_or_else(|| refuse(expected))
+            str::from_utf8(field).ok().and_then(parse).ok_or_else(|| refuse(expected))
         };
         let text = match self.kind {
             KeyType::String | KeyType::Binary { .. } => {
-                self.check_bytes(part, format).map_err(|expected| refuse(&expected))?;
+                self.check_bytes(field, format).map_err(|expected| refuse(&expected))?;
                 let start = key.len();
-                key.extend_from_slice(part);
+                key.extend_from_slice(field);
                 if format != KeyFormat::Exact {
                     key[start..].make_ascii_lowercase();
                 }
@@ -151,40 +152,45 @@ impl KeyColumn {
         Ok(())
     }
 
-    /// Checks a string or binary part, and says what it should have been.
-    fn check_bytes(&self, part: &[u8], format: KeyFormat) -> Result<(), String> {
-        let is_hex = || part.iter().all(u8::is_ascii_hexdigit);
+    /// Checks a string or binary field, and says what it should have been.
+    fn check_bytes(&self, field: &[u8], format: KeyFormat) -> Result<(), String> {
+        let is_hex = || field.iter().all(u8::is_ascii_hexdigit);
         match (self.kind, format) {
             (KeyType::Binary { length: Some(length) }, KeyFormat::Hex)
-                if !is_hex() || part.len() as u64 != 2 * u64::from(length) =>
+                if !is_hex() || field.len() as u64 != 2 * u64::from(length) =>
             {
                 Err(format!("{length} bytes, written as {} hex digits", 2 * u64::from(length)))
             }
-            (KeyType::Binary { .. }, KeyFormat::Hex) if !is_hex() || part.len() % 2 == 1 => {
+            (KeyType::Binary { .. }, KeyFormat::Hex) if !is_hex() || field.len() % 2 == 1 => {
                 Err("bytes, written as pairs of hex digits".into())
             }
-            (_, KeyFormat::Hex) => is_hex().then_some(()).ok_or_else(|| "hex digits".into()),
-            (KeyType::Binary { length: Some(length) }, _) if part.len() != length as usize => {
-                Err(format!("exactly {length} bytes, not {}", part.len()))
+            (_, KeyFormat::Hex) if !is_hex() => Err("hex digits".into()),
+            (_, KeyFormat::Hex) => Ok(()),
+            (KeyType::Binary { length: Some(length) }, _) if field.len() != length as usize => {
+                Err(format!("exactly {length} bytes, not {}", field.len()))
             }
-            (KeyType::String, _) if str::from_utf8(part).is_err() => Err("UTF-8 text".into()),
+            (KeyType::String, _) if str::from_utf8(field).is_err() => Err("UTF-8 text".into()),
             _ => Ok(()),
         }
     }
 }
 
+/// The normal form of a date, or `None` if the text isn't one.
 fn date(text: &str) -> Option<String> {
     // Only the exact form is taken: 26-1-2 would otherwise be a day in the year 26.
-    Some(text.parse::<chrono::NaiveDate>().ok()?.to_string()).filter(|normal| normal == text)
+    let normal = text.parse::<chrono::NaiveDate>().ok()?.to_string();
+    (normal == text).then_some(normal)
 }
 
+/// The normal form of a decimal number, or `None` if the text isn't one or has more than `scale` digits after its point.
 fn decimal(text: &str, scale: usize) -> Option<String> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if whole.len() + fraction.len() == 0 || !whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+    let whole = whole.trim_start_matches('0');
+    let fraction = fraction.trim_end_matches('0');
     let sign = if text.starts_with('-') && whole.len() + fraction.len() > 0 { "-" } else { "" };
     let point = if scale > 0 { "." } else { "" };
     (fraction.len() <= scale).then(|| format!("{sign}{whole:0>1}{point}{fraction:0<scale$}"))

@@ -1,36 +1,41 @@
-//! The manifest: the JSON file that is a version.
+//! The manifest: the JSON document that describes a version.
 //!
-//! Readers ignore members that they don't know. A change that an older reader must not ignore is named in `requires`.
+//! Readers ignore members that they don't know. Whatever an older reader must not ignore is a [`Feature`], and is named
+//! in `requires`.
 
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use sotto_pir::form::Form;
+use sotto_pir::{Access, Contents, KeyHash, Seed, TableKind};
 
+use crate::error::FormatError;
+use crate::features::Feature;
+use crate::ids::{BlindKeyId, Digest, StoreId};
 use crate::keys::KeyEncoding;
-use crate::signing::Signature;
-use crate::{BlindKeyId, Digest, FormatError, PublicKey, SigningKey, StoreId};
+pub use crate::scheme_entry::Scheme;
 
 /// The manifest format that this release writes.
 pub const FORMAT: u32 = 1;
-/// The largest manifest, or directory.
+/// The most bytes of a manifest, or of one directory of partitions.
 pub const MAX_BYTES: usize = 8 << 20;
-/// The largest manifest's file, with its directories.
+/// The most bytes of a manifest's file in a store, which also holds its directories.
 pub const MAX_FILE_BYTES: usize = 256 << 20;
 
-/// A version as written. [`crate::Version`] is one that has been checked.
+/// A version as it is written. A [`crate::Version`] is one that has been checked.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
-    /// The version of this format.
+    /// The version of the manifest's format.
     pub format: u32,
-    /// Features that a reader must know to use this version.
+    /// The names of the features that a reader must know. [`Manifest::complete`] fills them in.
     pub requires: Vec<String>,
     /// The store that this version belongs to.
     pub store_id: StoreId,
-    /// The version's number, from 1.
+    /// The version's number, counting from 1.
     pub version: u64,
-    /// When it was published.
+    /// When the version was published.
     pub created: DateTime<Utc>,
-    /// The version whose objects a rollback published again.
+    /// For a rollback, the number of the version whose objects it publishes again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restores: Option<u64>,
     /// The snapshot of the Delta Lake or Iceberg table that was read.
@@ -42,28 +47,28 @@ pub struct Manifest {
     pub key: KeyEncoding,
     /// The form of values.
     pub value: ValueEncoding,
-    /// The key under which keys are hashed.
+    /// The seed under which keys are hashed.
     #[serde(with = "hex")]
     pub hash_seed: [u8; 32],
-    /// The scheme, and what it needs.
+    /// The scheme, with its settings and its seed.
     pub scheme: Scheme,
-    /// What the base was planned for. Only a build reads it, to see whether a new base is wanted.
+    /// The flags that shaped the base. Only a build reads this, to see whether a new base is wanted.
     pub planned_for: String,
-    /// The name of the OPRF's key, if keys are blinded.
+    /// The public name of the blinding key, if keys are blinded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blind_key: Option<BlindKeyId>,
-    /// How many bits of a key's hash a lookup shows. There is a partition for each of their values.
+    /// How many bits of a key's hash a lookup shows. There is a partition for each value of those bits.
     pub reveal_bits: u8,
     /// What the table holds for a key, if it is a set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub set: Option<Set>,
-    /// The first of the tables that each have a hint of their own. All have its shape.
+    /// The first partition. Any others have its shape.
     pub partition: Partition,
-    /// If there are more, the objects that list them all, the same number in each but the last. So a client that needs
-    /// one partition of thousands reads one short list.
+    /// If there are several partitions, the objects that list them all, with the same number in each but the last. A
+    /// client that needs one partition out of thousands then reads one short list.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub directories: Vec<Object>,
-    /// Those objects. A store's copy of the manifest has them as further lines, and a client's doesn't.
+    /// The bytes of each directory. A store's copy of the manifest has them as further lines, and a client's doesn't.
     #[serde(skip)]
     pub lines: Vec<Bytes>,
 }
@@ -72,89 +77,89 @@ pub struct Manifest {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Set {
-    /// Some bytes of its hash.
+    /// Some bytes of the key's hash.
     Fingerprints {
-        /// How many.
+        /// The length of a fingerprint.
         bytes: u8,
     },
-    /// A record without a value, in a scheme that has no filters.
+    /// A record whose value is null, in a scheme that has no fuse filters.
     Records,
-    /// A bit in each of [`sotto_pir::form::AUDIT_FILTERS`] Bloom filters, which are the partitions.
+    /// A bit in each of [`sotto_pir::AUDIT_FILTERS`] Bloom filters, which are the partitions.
     Audit {
-        /// The source of each filter's salt.
+        /// The seed from which each filter's own salt is derived.
         #[serde(with = "hex")]
         salt: [u8; 32],
     },
 }
 
-/// Where values came from and how they are written.
+impl Set {
+    /// A manifest's `set` for a table with these contents, or `None` if it holds values. Only an audited set records
+    /// the `salt`.
+    pub fn new(contents: Contents, salt: [u8; 32]) -> Option<Self> {
+        match contents {
+            Contents::Values => None,
+            Contents::Fingerprints { bytes } => Some(Self::Fingerprints { bytes }),
+            Contents::NullRecords => Some(Self::Records),
+            Contents::AuditFilters => Some(Self::Audit { salt }),
+        }
+    }
+
+    fn contents(self) -> Contents {
+        match self {
+            Self::Fingerprints { bytes } => Contents::Fingerprints { bytes },
+            Self::Records => Contents::NullRecords,
+            Self::Audit { .. } => Contents::AuditFilters,
+        }
+    }
+
+    /// Returns a function from a key's hash to the hash by which this partition places the key. Each filter of an
+    /// audited set hashes keys anew, and every other table leaves them as they are.
+    pub fn salting(set: Option<Self>, partition: u32) -> impl Fn(KeyHash) -> KeyHash {
+        let filter_salt = match set {
+            Some(Self::Audit { salt }) => Some(Seed(blake3::keyed_hash(&salt, &partition.to_le_bytes()).into())),
+            _ => None,
+        };
+        move |key| filter_salt.map_or(key, |salt| salt.hash_key(&key.0))
+    }
+}
+
+/// Where values came from, and how they are written.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ValueEncoding {
-    /// The source's columns.
+    /// The source's columns that make up a value.
     pub columns: Vec<String>,
     /// What a value's bytes are.
     pub form: ValueForm,
 }
 
-/// What a value's bytes are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// What a value's bytes are. It is displayed as a manifest names it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum ValueForm {
     /// One string column, in UTF-8.
     Text,
     /// One binary column.
     Binary,
-    /// One column of another type as its JSON, or several as a JSON object.
+    /// One column of another type as its JSON, or several columns as a JSON object.
     Json,
-    /// There are none: the table is a set.
+    /// There are no values, since the table is a set.
     Set,
 }
 
-/// How a table is read privately. Its security parameters are constants, and a manifest that names any is refused.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "name", rename_all = "lowercase", deny_unknown_fields)]
-pub enum Scheme {
-    /// See [`sotto_pir::simple`].
-    Simple {
-        /// The seed of the matrix A.
-        #[serde(with = "hex")]
-        matrix_seed: [u8; 32],
-    },
-    /// See [`sotto_pir::double`].
-    Double {
-        /// The seed of both levels' matrices.
-        #[serde(with = "hex")]
-        matrix_seed: [u8; 32],
-    },
-    /// See [`sotto_pir::whispir`].
-    Whispir {
-        /// The seed of the uniform polynomials.
-        #[serde(with = "hex")]
-        seed: [u8; 32],
-        /// How many entries of the index a ciphertext holds.
-        span: u32,
-        /// The parts of the rotation key.
-        digits: u32,
-    },
-    /// See [`sotto_pir::pai`].
-    Pai {
-        /// Whether the daemon sees which lookups hit.
-        chargeable: bool,
-    },
-}
-
-/// One table: a stack of layers over the same columns.
+/// One table with a hint of its own: a stack of layers over the same columns.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Partition {
     /// How many columns a key has.
     pub arity: u8,
-    /// Columns in a segment.
+    /// The number of columns in a segment.
     pub segment_length: u32,
     /// The number of segments.
     pub segments: u32,
     /// The layers, base first.
     pub layers: Vec<Layer>,
-    /// The scheme's shard of level 1, if it has one. That has no bands.
+    /// The base's one derived shard, for the schemes whose released readers look for it here. A build lists derived
+    /// shards in their layers, and [`Manifest::complete`] moves this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub second: Option<LayerShard>,
 }
@@ -162,25 +167,36 @@ pub struct Partition {
 /// A run of equal bands, and the objects that hold them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layer {
-    /// Rows in a lane.
+    /// The number of rows in a lane.
     pub lane_width: u32,
-    /// Lanes in a band.
+    /// The number of lanes in a band.
     pub band_lanes: u32,
-    /// The shards, top to bottom.
+    /// The shards that hold the bands, top to bottom.
     pub shards: Vec<LayerShard>,
+    /// The shards that the scheme derives from the layer's row hints or from its seed, in the scheme's order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub derived: Vec<LayerShard>,
 }
 
-/// A run of bands, stored as one object, with its hint.
+impl Layer {
+    /// The layer's bands, without the objects that hold them.
+    pub fn shape(&self) -> sotto_pir::Layer {
+        let band_seeds = self.shards.iter().flat_map(|shard| &shard.band_seeds).copied().collect();
+        sotto_pir::Layer { lane_width: self.lane_width, band_lanes: self.band_lanes, band_seeds }
+    }
+}
+
+/// The objects of one shard.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LayerShard {
-    /// Each band's seed.
+    /// The seed of each of the shard's bands. A derived shard has none.
     pub band_seeds: Vec<u32>,
-    /// The bands' bytes, under `private/`.
+    /// The shard's bytes, under `private/`.
     pub table: Object,
-    /// Their hint and spill, under `public/`, if clients download any.
+    /// The shard's hint and spill, under `public/`, if clients download any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<Object>,
-    /// Their keys, under `private/`, unless they have none of their own.
+    /// The index of the shard's keys, under `private/`, unless it has no keys of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub index: Option<Object>,
 }
@@ -188,9 +204,9 @@ pub struct LayerShard {
 /// An immutable file of the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Object {
-    /// Its length.
+    /// The file's length.
     pub bytes: u64,
-    /// Its digest, which is also its name.
+    /// The digest of the file, which is also its name.
     pub digest: Digest,
 }
 
@@ -201,16 +217,16 @@ impl Object {
     }
 }
 
-/// The content of `public/latest.json`.
+/// The content of `public/latest.json`, which points at a store's newest version.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Latest {
-    /// The version of this format.
+    /// The version of this file's format.
     pub format: u32,
-    /// The store.
+    /// The store that the file belongs to.
     pub store_id: StoreId,
-    /// Its newest version.
+    /// The number of the store's newest version.
     pub version: u64,
-    /// The digest of that version's manifest.
+    /// The digest of the newest version's manifest.
     pub manifest: Digest,
 }
 
@@ -219,87 +235,58 @@ pub fn whole_seconds(time: std::time::SystemTime) -> DateTime<Utc> {
     chrono::SubsecRound::trunc_subsecs(DateTime::from(time), 0)
 }
 
-/// The file's last member. Nothing else guards a manifest, and a flipped bit in a seed would make every key absent.
-fn checksum_member(before: &[u8]) -> String {
-    format!(",\"checksum\":\"{}\"}}\n", Digest::of(before))
-}
-
-/// The member before the checksum. It signs all before it, the store's id and the version's number included.
-fn signature_member(signature: &Signature) -> Result<String, FormatError> {
-    Ok(format!(",\"signature\":{}", serde_json::to_string(signature).map_err(invalid)?))
-}
-
-pub(crate) fn invalid(error: serde_json::Error) -> FormatError {
-    FormatError::Invalid(error.to_string())
-}
-
-/// How many of `count` partitions a directory lists: about as many as there are directories.
-pub(crate) fn directory_size(count: u32) -> usize {
-    count.isqrt().next_power_of_two() as usize
-}
-
 impl Manifest {
-    /// How many partitions it has.
+    /// What the table holds, who can read it, and how it is cut into partitions.
+    pub fn kind(&self) -> TableKind {
+        let access = if self.scheme.settings().form() == Form::LabelledBins {
+            Access::Chargeable
+        } else if self.blind_key.is_some() {
+            Access::Blinded
+        } else {
+            Access::Open
+        };
+        TableKind { contents: self.set.map_or(Contents::Values, Set::contents), access, reveal_bits: self.reveal_bits }
+    }
+
+    /// The number of partitions.
     pub fn partitions(&self) -> u32 {
-        match self.set {
-            Some(Set::Audit { .. }) => sotto_pir::form::AUDIT_FILTERS,
-            _ => 1 << self.reveal_bits.min(sotto_pir::MAX_PARTITION_BITS),
-        }
+        self.kind().partitions()
     }
 
-    /// Lists every partition, the first included, if there are several.
-    pub fn list_partitions(&mut self, all: &[Partition]) -> Result<(), FormatError> {
-        let line =
-            |listed: &[Partition]| serde_json::to_string(listed).map(|text| Bytes::from(text + "\n")).map_err(invalid);
-        let directories = all.chunks(directory_size(self.partitions())).filter(|_| all.len() > 1);
-        self.lines = directories.map(line).collect::<Result<_, _>>()?;
+    /// How many partitions a directory lists. With P partitions it is the least power of two that is at least ⌊√P⌋, so
+    /// that a directory and the list of directories are about equally long.
+    pub(crate) fn directory_size(&self) -> usize {
+        self.partitions().isqrt().next_power_of_two() as usize
+    }
+
+    /// Gives the manifest all its partitions, and fills in the members that follow from them: `partition`, `second`,
+    /// `directories` and `requires`.
+    pub fn complete(mut self, mut partitions: Vec<Partition>) -> Result<Self, FormatError> {
+        if self.scheme.writes_second() {
+            for partition in &mut partitions {
+                let derived = partition.layers.first_mut().and_then(|base| base.derived.pop());
+                partition.second = derived.or(partition.second.take());
+            }
+        }
+        self.partition = partitions.first().cloned().ok_or_else(|| FormatError::invalid("it has no partition"))?;
+        self.lines.clear();
+        if partitions.len() > 1 {
+            for directory in partitions.chunks(self.directory_size()) {
+                let line = serde_json::to_string(directory).map_err(FormatError::invalid)? + "\n";
+                self.lines.push(line.into());
+            }
+        }
         self.directories = self.lines.iter().map(|line| Object::of(line)).collect();
-        Ok(())
+        self.requires = self.features().iter().map(Feature::to_string).collect();
+        Ok(self)
     }
 
-    /// The manifest's file.
-    pub fn to_bytes(&self, key: Option<&SigningKey>) -> Result<Vec<u8>, FormatError> {
-        let mut bytes = serde_json::to_vec(self).map_err(invalid)?;
-        bytes.pop();
-        if let Some(key) = key {
-            bytes.extend(signature_member(&key.sign(&bytes))?.into_bytes());
-        }
-        bytes.extend(checksum_member(&bytes).into_bytes());
-        self.lines.iter().for_each(|line| bytes.extend_from_slice(line));
-        Ok(bytes)
-    }
-
-    /// The manifest in a file, and the key that has signed it.
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Result<(Self, Option<PublicKey>), FormatError> {
-        #[derive(Deserialize)]
-        struct Preamble {
-            format: u32,
-            #[serde(default)]
-            requires: Vec<String>,
-            signature: Option<Signature>,
-        }
-
-        if bytes.len() > MAX_BYTES {
-            return Err(FormatError::Invalid(format!("it is larger than {MAX_BYTES} bytes")));
-        }
-        let damaged = || FormatError::Damaged("the manifest".into());
-        let preamble: Preamble = serde_json::from_slice(bytes).map_err(|_| damaged())?;
-        let (before, last) = bytes.split_at(bytes.len().saturating_sub(checksum_member(&[]).len()));
-        if last != checksum_member(before).as_bytes() {
-            return Err(damaged());
-        } else if preamble.format != FORMAT {
-            return Err(FormatError::Newer(format!("the manifest has format {}", preamble.format)));
-        }
-        if let Some(signature) = &preamble.signature
-            && !before
-                .strip_suffix(signature_member(signature)?.as_bytes())
-                .is_some_and(|signed| signature.is_on(signed))
-        {
-            return Err(FormatError::Damaged("the manifest's signature".into()));
-        }
-        if let Some(feature) = preamble.requires.first() {
-            return Err(FormatError::Newer(format!("the version uses the feature {feature:?}")));
-        }
-        Ok((serde_json::from_slice(bytes).map_err(invalid)?, preamble.signature.map(|signature| signature.key)))
+    /// The features that this version uses.
+    pub fn features(&self) -> Vec<Feature> {
+        let is_used = |feature: &Feature| match feature {
+            Feature::DerivedShards => self.partition.layers.iter().any(|layer| !layer.derived.is_empty()),
+        };
+        let used = <Feature as strum::VariantArray>::VARIANTS.iter().copied();
+        used.filter(|feature| self.scheme.feature() == Some(*feature) || is_used(feature)).collect()
     }
 }

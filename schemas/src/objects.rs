@@ -1,35 +1,44 @@
 //! The files that hold a shard of the table and its hint.
 //!
-//! Both start with 64 bytes: a magic of 8, then little-endian the format (4), rows (4), bytes in a row (4), 4 zeros, and
-//! bytes of spill (8), then zeros. A mapped table therefore starts on a cache line.
+//! Both start with a header of 64 bytes, so a mapped table starts on a cache line. Its numbers are little-endian.
+//!
+//! | Bytes | Content |
+//! |---|---|
+//! | 0 to 7 | A magic that says what kind of object it is |
+//! | 8 to 11 | The format |
+//! | 12 to 15 | The number of rows |
+//! | 16 to 19 | The length of a row |
+//! | 24 to 31 | The length of the spill |
+//! | All others | Zeros |
 
 use bytes::Bytes;
-use sotto_kernels::{PANEL_ROWS, Table};
-use sotto_pir::scheme::{Extent, ShardHint};
+use sotto_kernels::Table;
+use sotto_pir::scheme::{Body, ShardHint, ShardSpec};
 
-use crate::FormatError;
+use crate::error::FormatError;
 
 /// The object format that this release writes.
-pub const FORMAT: u32 = 1;
+const FORMAT: u32 = 1;
 /// The length of an object's header.
 pub const HEADER: usize = sotto_pir::plan::HINT_HEADER;
 
 const TABLE_MAGIC: &[u8; 8] = b"SOTTOTBL";
 const HINT_MAGIC: &[u8; 8] = b"SOTTOHNT";
 
-pub(crate) fn header(magic: &[u8; 8], rows: usize, row_bytes: usize, spill: usize) -> [u8; HEADER] {
+/// The header of an object of any kind.
+pub(crate) fn header(magic: &[u8; 8], rows: usize, row_bytes: usize, spill_bytes: usize) -> [u8; HEADER] {
     let mut header = [0; HEADER];
     header[..8].copy_from_slice(magic);
     header[8..12].copy_from_slice(&FORMAT.to_le_bytes());
     header[12..16].copy_from_slice(&(rows as u32).to_le_bytes());
     header[16..20].copy_from_slice(&(row_bytes as u32).to_le_bytes());
-    header[24..32].copy_from_slice(&(spill as u64).to_le_bytes());
+    header[24..32].copy_from_slice(&(spill_bytes as u64).to_le_bytes());
     header
 }
 
-/// The bytes after the header, which must be exactly the one that the manifest implies.
-pub(crate) fn body<'a>(what: &str, bytes: &'a [u8], expected: [u8; HEADER]) -> Result<&'a [u8], FormatError> {
-    match bytes.split_first_chunk::<HEADER>() {
+/// The bytes after an object's header, which must be exactly the `expected` one. `what` names the object in an error.
+pub(crate) fn body<'a>(what: &str, object: &'a [u8], expected: [u8; HEADER]) -> Result<&'a [u8], FormatError> {
+    match object.split_first_chunk::<HEADER>() {
         Some((header, body)) if *header == expected => Ok(body),
         Some((header, _)) if header[..8] == expected[..8] && header[8..12] != expected[8..12] => {
             Err(FormatError::Newer(format!("{what} has another format than {FORMAT}")))
@@ -38,42 +47,52 @@ pub(crate) fn body<'a>(what: &str, bytes: &'a [u8], expected: [u8; HEADER]) -> R
     }
 }
 
-/// The length of a table object.
-pub fn table_len(extent: &Extent) -> u64 {
-    HEADER as u64 + (extent.rows as u64).next_multiple_of(PANEL_ROWS as u64) * extent.columns as u64
+/// The length of a shard's table object.
+pub fn table_len(shard: &ShardSpec) -> u64 {
+    HEADER as u64 + shard.body.bytes()
 }
 
-/// The header of a table object. The table follows, in its scheme's order.
-pub fn table_header(extent: &Extent) -> [u8; HEADER] {
-    header(TABLE_MAGIC, extent.rows, extent.columns, 0)
+/// The header of a shard's table object. The shard's body follows it.
+pub fn table_header(shard: &ShardSpec) -> [u8; HEADER] {
+    header(TABLE_MAGIC, shard.body.rows(), shard.body.row_bytes(), 0)
 }
 
-/// The bytes of the table in an object.
-pub fn table_body<'a>(bytes: &'a [u8], extent: &Extent) -> Result<&'a [u8], FormatError> {
-    let body = body("a shard", bytes, table_header(extent))?;
-    (bytes.len() as u64 == table_len(extent)).then_some(body).ok_or_else(|| FormatError::Damaged("a shard".into()))
+/// Checks a table object's header and length, and returns the shard's body.
+pub fn table_body<'a>(object: &'a [u8], shard: &ShardSpec) -> Result<&'a [u8], FormatError> {
+    let body = body("a shard", object, table_header(shard))?;
+    if object.len() as u64 != table_len(shard) {
+        return Err(FormatError::Damaged("a shard".into()));
+    }
+    Ok(body)
 }
 
-/// The same, for a table in the kernels' order.
-pub fn read_table<'a>(bytes: &'a [u8], extent: &Extent) -> Result<Table<'a>, FormatError> {
-    Table::new(table_body(bytes, extent)?, extent.rows, extent.columns)
-        .map_err(|_| FormatError::Damaged("a shard".into()))
+/// Checks a table object, and returns the kernels' table that it holds. The shard's body must be [`Body::Panels`].
+pub fn read_table<'a>(object: &'a [u8], shard: &ShardSpec) -> Result<Table<'a>, FormatError> {
+    let Body::Panels { rows, columns } = shard.body else {
+        return Err(FormatError::invalid("its scheme doesn't store a shard in panels"));
+    };
+    Table::new(table_body(object, shard)?, rows, columns).map_err(|_| FormatError::Damaged("a shard".into()))
 }
 
-/// The length of a hint object.
-pub fn hint_len(extent: &Extent, spill: u64) -> u64 {
-    HEADER as u64 + extent.rows as u64 * extent.hint_row_bytes as u64 + spill
+/// The length of a shard's hint object, if its spill has this length.
+pub fn hint_len(shard: &ShardSpec, spill_bytes: u64) -> u64 {
+    HEADER as u64 + shard.public_bytes() + spill_bytes
 }
 
-/// The header of a hint object. The rows follow, and then the spill.
-pub fn hint_header(extent: &Extent, spill: usize) -> [u8; HEADER] {
-    header(HINT_MAGIC, extent.rows, extent.hint_row_bytes, spill)
+/// Whether a shard has a hint object, if its spill has this length. It has one unless it has nothing public at all.
+pub fn has_hint(shard: &ShardSpec, spill_bytes: u64) -> bool {
+    shard.public_row_bytes() > 0 || spill_bytes > 0
 }
 
-/// The rows and the spill in a hint object, without a copy.
-pub fn read_hint(bytes: &Bytes, extent: &Extent) -> Result<ShardHint, FormatError> {
-    let end = usize::try_from(hint_len(extent, 0)).ok().filter(|end| *end <= bytes.len());
-    let end = end.ok_or_else(|| FormatError::Damaged("a hint".into()))?;
-    body("a hint", bytes, hint_header(extent, bytes.len() - end))?;
-    Ok(ShardHint { rows: bytes.slice(HEADER..end), spill: bytes.slice(end..) })
+/// The header of a shard's hint object. The shard's public rows follow it, and then the spill.
+pub fn hint_header(shard: &ShardSpec, spill_bytes: usize) -> [u8; HEADER] {
+    header(HINT_MAGIC, shard.public_rows(), shard.public_row_bytes(), spill_bytes)
+}
+
+/// Checks a hint object's header and length, and returns its rows and its spill without copying them.
+pub fn read_hint(object: &Bytes, shard: &ShardSpec) -> Result<ShardHint, FormatError> {
+    let rows_end = usize::try_from(hint_len(shard, 0)).unwrap_or(usize::MAX);
+    let spill_bytes = object.len().checked_sub(rows_end).ok_or_else(|| FormatError::Damaged("a hint".into()))?;
+    body("a hint", object, hint_header(shard, spill_bytes))?;
+    Ok(ShardHint { rows: object.slice(HEADER..rows_end), spill: object.slice(rows_end..) })
 }

@@ -1,6 +1,6 @@
 //! Where things lie in a store.
 
-use crate::Digest;
+use crate::ids::Digest;
 
 /// The folder that clients may read.
 pub const PUBLIC: &str = "public";
@@ -9,7 +9,7 @@ pub const VERSIONS: &str = "public/versions";
 /// The pointer to the newest version, for readers that can't list.
 pub const LATEST: &str = "public/latest.json";
 
-/// A version's manifest.
+/// The path of the manifest of the version with this number.
 pub fn manifest(version: u64) -> String {
     format!("{VERSIONS}/{version:010}.json")
 }
@@ -53,7 +53,7 @@ impl Kind {
         }
     }
 
-    /// An object's path.
+    /// The path of the object of this kind that has this digest.
     pub fn path(self, digest: &Digest) -> String {
         format!("{}/{digest}", self.folder())
     }

@@ -8,9 +8,9 @@ use ed25519_dalek::{Signer, VerifyingKey};
 use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
-use crate::PublicKey;
+use crate::ids::PublicKey;
 
-/// Put before the bytes that are signed, so that a signature on anything else is none on a manifest.
+/// This is put before the bytes that are signed, so that no signature on anything else passes for one on a manifest.
 const CONTEXT: &[u8] = b"sotto manifest v1\0";
 
 /// The secret key that signs a store's manifests.
@@ -36,9 +36,9 @@ impl SigningKey {
         ed25519_dalek::SigningKey::from_pkcs8_pem(text.trim()).ok().map(Self)
     }
 
-    /// The secret key's file and the public key's.
+    /// The text of the secret key's file, and that of the public key's.
     pub fn to_pem(&self) -> Option<(Zeroizing<String>, String)> {
-        // Without the public half, which OpenSSL 3.0 can't read past.
+        // The secret file leaves out the public key, since OpenSSL 3.0 can't read one that has it.
         let secret = KeypairBytes { secret_key: self.0.to_bytes(), public_key: None }.to_pkcs8_pem(LineEnding::LF);
         secret.ok().zip(self.0.verifying_key().to_public_key_pem(LineEnding::LF).ok())
     }
@@ -48,6 +48,7 @@ impl SigningKey {
         PublicKey(self.0.verifying_key().to_bytes())
     }
 
+    /// Signs the start of a manifest's line.
     pub(crate) fn sign(&self, bytes: &[u8]) -> Signature {
         Signature { key: self.public(), ed25519: self.0.sign(&[CONTEXT, bytes].concat()).to_bytes() }
     }
@@ -68,6 +69,7 @@ impl PublicKey {
 }
 
 impl Signature {
+    /// Whether this is its key's valid signature on `bytes`.
     pub fn is_on(&self, bytes: &[u8]) -> bool {
         let signature = ed25519_dalek::Signature::from_bytes(&self.ed25519);
         VerifyingKey::from_bytes(&self.key.0)

@@ -1,3 +1,5 @@
+"""The Python package `sotto`: its function `build`, and installing it."""
+
 import inspect
 import re
 import shutil
@@ -15,6 +17,7 @@ from support.servers import ROOT
 
 @pytest.fixture
 def api(packages):
+    """The package, imported into the test's own process."""
     import sotto
 
     return sotto
@@ -50,10 +53,30 @@ def test_build_raises_the_commands_errors(api, sotto):
 
 def test_build_has_every_flag(api, sotto):
     flags = set(re.findall(r"^ +--([a-z-]+)", sotto.run("build", "--help").stdout.decode(), re.MULTILINE))
-    assert {name.replace("_", "-") for name in inspect.signature(api.build).parameters} - {
-        "source",
-        "progress",
-    } == flags - {"json"}
+    parameters = {name.replace("_", "-") for name in inspect.signature(api.build).parameters}
+    assert parameters - {"source", "progress"} == flags - {"json"}
+
+
+@pytest.mark.parametrize("scheme", ["simple", "double", "whispir", "pai"])
+def test_every_scheme_accepts_a_flag_with_its_default_value(api, sotto, scheme):
+    defaults = {"lookups": 500, "arity": 4, "layout": "balanced", "split": "auto", "device": "auto", "reveal_bits": 0}
+    source = sotto.write(k=["a"], v=["1"])
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in defaults.items()]
+    variables = {f"SOTTO_{name.upper()}": str(value) for name, value in defaults.items()}
+
+    assert sotto.build(source, "--scheme", scheme, *flags)["change"] == "base"
+    # However the defaults are given, they ask for the same base.
+    assert sotto.build(source, "--scheme", scheme, env=variables)["change"] == "none"
+    assert sotto.build(source, "--scheme", scheme)["change"] == "none"
+    report = api.build(sotto.folder / source, key="k", to=sotto.folder / "store", scheme=scheme, **defaults)
+    assert report["change"] == "none"
+
+
+def test_a_variable_is_refused_as_its_flag_is(sotto):
+    source = sotto.write(k=["a"], v=["1"])
+    refusal = sotto.refuses(source, "--scheme", "pai", env={"SOTTO_LOOKUPS": "499"})
+    assert "--scheme pai can't honour --lookups" in refusal
+    assert refusal == sotto.refuses(source, "--scheme", "pai", "--lookups", 499)
 
 
 def test_ctrl_c_ends_a_build_that_can_then_go_on(packaged):
@@ -71,7 +94,8 @@ def test_ctrl_c_ends_a_build_that_can_then_go_on(packaged):
 
 def test_the_packages_install_and_work_outside_the_checkout(tmp_path, binary):
     """From a git URL and from wheels. Unoptimised, and sharing the tests' compiled dependencies, to save time."""
-    repository, python = tmp_path / "repository", tmp_path / "venv/bin/python"
+    repository = tmp_path / "repository"
+    python = tmp_path / "venv/bin/python"
     files = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True).splitlines()
     for name in filter(lambda name: (ROOT / name).exists(), files):
         (repository / name).parent.mkdir(parents=True, exist_ok=True)
@@ -88,9 +112,8 @@ def test_the_packages_install_and_work_outside_the_checkout(tmp_path, binary):
     pip("wheel", "--wheel-dir", "wheels", f"git+file://{repository}", repository / "client/python")
     wheels = sorted((tmp_path / "wheels").iterdir())
     for wheel in wheels:
-        assert "abi3" in wheel.name and {"py.typed", "_native.pyi"} <= {
-            n.split("/")[-1] for n in zipfile.ZipFile(wheel).namelist()
-        }
+        names = {path.split("/")[-1] for path in zipfile.ZipFile(wheel).namelist()}
+        assert "abi3" in wheel.name and {"py.typed", "_native.pyi"} <= names
     pip("install", *wheels)
     shutil.rmtree(repository)
 
@@ -98,9 +121,8 @@ def test_the_packages_install_and_work_outside_the_checkout(tmp_path, binary):
     source = installed.write(k=["a"], v=["1"])
     assert 'pip install ".[ray]"' in installed.refuses(source, "--ray", "local")
     (tmp_path / "delta/_delta_log").mkdir(parents=True)
-    assert 'deleted rows back\n  help: install Sotto with that extra: pip install ".[delta]"' in installed.refuses(
-        "delta"
-    )
+    refusal = installed.refuses("delta")
+    assert 'deleted rows back\n  help: install Sotto with that extra: pip install ".[delta]"' in refusal
     installed.build(source)
     with installed.serve() as server:
         script = f"import sotto_client; assert sotto_client.Client({server!r}).get('a') == b'1'"

@@ -1,3 +1,5 @@
+"""Builds on Ray: the same bytes as in one process, whatever workers and nodes are lost on the way."""
+
 import contextlib
 import json
 import os
@@ -6,6 +8,8 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import pytest
@@ -15,22 +19,34 @@ from support.servers import ROOT, tool
 VALUES = random_values(70_000, 1_000)
 
 
+class Reference(NamedTuple):
+    """A source of two shards, and the objects that the in-process runner makes of it."""
+
+    source: Path
+    objects: list[str]
+
+
 @pytest.fixture(scope="module")
 def reference(binary, tmp_path_factory):
-    """A source of two shards, and the objects that the in-process runner makes of it."""
     sotto = Sotto([binary], tmp_path_factory.mktemp("reference"))
     source = sotto.folder / sotto.write(options={"row_group_size": 20_000}, k=range(len(VALUES)), v=VALUES)
     sotto.build(source, "--seed", SEED)
     assert len(sotto.objects()) == 4
-    return source, sotto.objects()
+    return Reference(source, sotto.objects())
 
 
 class Cluster:
+    """The process of `support/ray_cluster.py`, and the flags and variables by which a seeded build uses it."""
+
     def __init__(self, process):
-        self.process, started = process, json.loads(process.stdout.readline())
-        self.flags, self.env = ["--ray", started["address"], "--seed", SEED], started["env"]
+        announcement = json.loads(process.stdout.readline())
+        self.process = process
+        self.address = announcement["address"]
+        self.flags = ["--ray", self.address, "--seed", SEED]
+        self.env = announcement["env"]
 
     def tell(self, order):
+        """Has the cluster `kill` its second node, or `add` it again."""
         print(order, file=self.process.stdin, flush=True)
         assert self.process.stdout.readline() == "done\n"
 
@@ -39,7 +55,8 @@ class Cluster:
         found = []
         for child in psutil.Process(self.process.pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
-                found += [child] if " ".join(child.cmdline()).startswith(f"ray::{title}") else []
+                if " ".join(child.cmdline()).startswith(f"ray::{title}"):
+                    found.append(child)
         return found
 
 
@@ -53,15 +70,18 @@ def cluster(packages, tmp_path_factory):
 
 @pytest.fixture
 def driver(packaged, cluster):
+    """The Python package's command, in an environment from which it can join the cluster."""
     packaged.env |= cluster.env
     return packaged
 
 
 def start(driver, source, *flags, **options):
+    """Starts a build into `store`, and returns its process."""
     return driver.start("build", source, "--key", "k", "--to", "store", "--json", *flags, **options)
 
 
 def finish(build):
+    """Waits for a build that must succeed, and returns its report."""
     out, err = build.communicate()
     assert build.returncode == 0, err.decode()
     return json.loads(out)
@@ -69,12 +89,11 @@ def finish(build):
 
 @pytest.mark.parametrize("flags", [[], ["--threads", 1, "--memory", "1GiB"], ["--split", "columns"]])
 def test_a_cluster_writes_the_same_bytes(driver, cluster, reference, flags):
-    build = start(driver, reference[0], *cluster.flags, *flags)
+    build = start(driver, reference.source, *cluster.flags, *flags)
     out, err = build.communicate()
-    assert driver.objects() == reference[1], err.decode()
-    assert "using CPUs, since there is no CUDA GPU" in err.decode() and re.search(
-        r"encode .* 2 tasks, wrote", err.decode()
-    )
+    assert driver.objects() == reference.objects, err.decode()
+    assert "using CPUs, since there is no CUDA GPU" in err.decode()
+    assert re.search(r"encode .* 2 tasks, wrote", err.decode())
     assert json.loads(out)["device"] == "cpu"
 
 
@@ -94,8 +113,39 @@ def test_a_cluster_writes_the_same_bytes_for_every_scheme(sotto, driver, cluster
     assert driver.objects() == sotto.objects("here") != []
 
 
+@pytest.mark.parametrize(
+    ("scheme", "expected"),
+    [
+        ("simple", {"encode": 1, "hint": 1, "check": 2}),
+        ("whispir", {"precompute": 2, "encode": 1, "check": 2}),
+    ],
+)
+def test_a_task_gets_all_threads_only_if_its_stage_has_too_few_tasks(driver, cluster, scheme, expected):
+    source = driver.write(k=["a"], v=["1"])
+    script = f"""
+import json, sotto
+from sotto._ray.runner import RayRunner
+
+threads = {{}}
+allot = RayRunner._allot
+
+def allot_and_note(runner, stage):
+    allotment = allot(runner, stage | {{"name": "a name that tells nothing"}})
+    threads[stage["name"]] = allotment.threads
+    return allotment
+
+RayRunner._allot = allot_and_note
+sotto.build({source!r}, key="k", to="store", scheme={scheme!r}, ray={cluster.address!r}, threads=2)
+json.dump(threads, open("threads.json", "w"))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=driver.folder, env=driver.env, check=True)
+    threads = json.loads((driver.folder / "threads.json").read_text())
+    assert threads == {"survey": 1, "shuffle": 1, "sift": 1, "peel": 1} | expected
+
+
 def test_a_killed_worker_costs_a_retry_in_any_stage(driver, cluster, reference):
-    build, killed = start(driver, reference[0], *cluster.flags), set()
+    build = start(driver, reference.source, *cluster.flags)
+    killed = set()
     while build.poll() is None:
         for worker in cluster.workers("sotto "):
             with contextlib.suppress(psutil.Error, IndexError):
@@ -103,12 +153,12 @@ def test_a_killed_worker_costs_a_retry_in_any_stage(driver, cluster, reference):
                     worker.kill()
                     killed.add(stage)
     finish(build)
-    assert killed >= {"shuffle", "encode", "hint"} and driver.objects() == reference[1]
+    assert killed >= {"shuffle", "encode", "hint"} and driver.objects() == reference.objects
 
 
 @pytest.mark.parametrize(("title", "flags"), [("sotto encode", []), ("Rank.multiply", ["--split", "columns"])])
 def test_a_killed_node_costs_a_retry(driver, cluster, reference, title, flags):
-    build = start(driver, reference[0], *cluster.flags, *flags)
+    build = start(driver, reference.source, *cluster.flags, *flags)
     eventually(lambda: len(cluster.workers(title)) == 2 or build.poll() is not None)
     cluster.tell("kill")
     try:
@@ -116,11 +166,11 @@ def test_a_killed_node_costs_a_retry(driver, cluster, reference, title, flags):
         finish(build)
     finally:
         cluster.tell("add")
-    assert driver.objects() == reference[1]
+    assert driver.objects() == reference.objects
 
 
 def test_a_rank_that_hangs_ends_in_a_timeout_and_a_new_gang(driver, cluster, reference):
-    build = start(driver, reference[0], *cluster.flags, "--split", "columns", env={"SOTTO_GANG_TIMEOUT": "8"})
+    build = start(driver, reference.source, *cluster.flags, "--split", "columns", env={"SOTTO_GANG_TIMEOUT": "8"})
     stuck = eventually(lambda: cluster.workers("Rank.multiply"))[0]
     stuck.suspend()
     try:
@@ -129,7 +179,7 @@ def test_a_rank_that_hangs_ends_in_a_timeout_and_a_new_gang(driver, cluster, ref
         with contextlib.suppress(psutil.Error):
             stuck.kill()
     finish(build)
-    assert driver.objects() == reference[1]
+    assert driver.objects() == reference.objects
 
 
 def test_bad_input_fails_as_it_does_in_process(sotto, driver, cluster):
@@ -149,16 +199,16 @@ def test_an_update_on_a_cluster_is_the_same_layer(sotto, driver, cluster):
         source = sotto.write(k=range(len(values)), v=values)
         here = sotto.build(source, "--seed", SEED, "--lookups", 20, to="here")
         there = driver.build(source, *cluster.flags, "--lookups", 20)
-    assert (here["change"], there["changed"], there["deleted"]) == ("layer", 4_000, 5) and here[
-        "new_hint_bytes"
-    ] % 2_560 == 64
+    assert (here["change"], there["changed"], there["deleted"]) == ("layer", 4_000, 5)
+    # A header, and whole rows of hint.
+    assert here["new_hint_bytes"] % 2_560 == 64
     assert sotto.objects() == sotto.objects("here")
 
 
 def test_a_ray_dataset_is_a_source(driver, cluster, sotto):
     script = f"""
 import ray, ray.data, sotto
-ray.init({cluster.flags[1]!r})
+ray.init({cluster.address!r})
 rows = ray.data.range(3000, override_num_blocks=5)
 rows = rows.map(lambda row: {{"k": row["id"] % 2000, "v": f"v{{row['id']}}", "x": 1}})
 report = sotto.build(rows, key="k", value="v", to="store", ray="auto", on_duplicate="last")
@@ -183,7 +233,7 @@ def test_a_private_ray_contacts_nothing_outside_the_machine(packaged):
 
 @pytest.mark.parametrize("flags", [[], ["--ray", "local"]])
 def test_a_killed_build_goes_on_with_its_seed_and_shards(packaged, sotto, reference, flags):
-    build = start(packaged, reference[0], "--threads", 1, *flags, start_new_session=True)
+    build = start(packaged, reference.source, "--threads", 1, *flags, start_new_session=True)
     eventually(lambda: list((sotto.folder / "store").glob("private/work/*/done/shard-0")), 120)
     family = psutil.Process(build.pid).children(recursive=True)
     os.killpg(build.pid, signal.SIGKILL)
@@ -191,8 +241,8 @@ def test_a_killed_build_goes_on_with_its_seed_and_shards(packaged, sotto, refere
     assert not psutil.wait_procs(family, timeout=30)[1] or all(p.status() == "zombie" for p in family if p.is_running())
     first = [name for name in sotto.objects() if "#" not in name]
 
-    changed = sotto.build(reference[0], "--lookups", 499, "--dry-run")
-    resumed = sotto.build(reference[0])
+    changed = sotto.build(reference.source, "--lookups", 499, "--dry-run")
+    resumed = sotto.build(reference.source)
     assert changed["reused_shards"] == 0 and resumed["reused_shards"] >= 1 and set(first) <= set(sotto.objects())
     assert sotto.values(0, 69_999) == [VALUES[0], VALUES[-1]]
     assert not any(name.startswith("private/work") for name in sotto.files())
@@ -200,7 +250,7 @@ def test_a_killed_build_goes_on_with_its_seed_and_shards(packaged, sotto, refere
 
 def test_a_killed_build_of_another_source_is_not_used(sotto, reference):
     source = sotto.folder / "data.parquet"
-    source.write_bytes(reference[0].read_bytes())
+    source.write_bytes(reference.source.read_bytes())
     build = start(sotto, source, "--threads", 1)
     eventually(lambda: list((sotto.folder / "store").glob("private/work/*/done/shard-0")))
     build.kill()

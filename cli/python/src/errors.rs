@@ -7,6 +7,7 @@ pyo3::import_exception!(sotto.errors, BuildError);
 pyo3::import_exception!(sotto.errors, InputError);
 pyo3::import_exception!(sotto.errors, ClusterError);
 
+/// The exception that Python sees for an error of the pipeline.
 pub fn raise(error: Error) -> PyErr {
     match error.kind {
         ErrorKind::Input => InputError::new_err(error.message),
@@ -15,6 +16,7 @@ pub fn raise(error: Error) -> PyErr {
     }
 }
 
+/// Calls into Python with the GIL held, and turns an exception into an error of the pipeline.
 pub fn catch<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> Result<T, Error> {
     Python::attach(|py| {
         call(py).map_err(|error| match error.value(py).to_string() {

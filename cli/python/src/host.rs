@@ -3,10 +3,11 @@
 use pyo3::prelude::*;
 use sotto_cli::Host;
 use sotto_kernels::gpu::Device;
-use sotto_pipeline::{Done, Error, HintPool, Import, Importer, Progress, Runner, Tasks};
+use sotto_pipeline::{Done, Error, HintPool, Import, Importer, Processor, Progress, Runner, Tasks, Threads};
 
 use crate::errors::catch;
 
+/// The command's host when it runs in Python. It holds a `sotto._host.Host`.
 pub struct PythonHost(pub Py<PyAny>);
 
 impl PythonHost {
@@ -18,7 +19,8 @@ impl PythonHost {
 
 impl Host for PythonHost {
     fn ray(&self, address: &str, threads: Option<usize>, memory: Option<u64>) -> Result<Box<dyn Runner>, Error> {
-        Ok(Box::new(Ray { runner: catch(|py| self.0.call_method1(py, "ray", (address, threads)))?, memory }))
+        let runner = catch(|py| self.0.call_method1(py, "ray", (address, threads)))?;
+        Ok(Box::new(Ray { runner, memory }))
     }
 
     fn importer(&self) -> &dyn Importer {
@@ -33,49 +35,91 @@ impl Importer for PythonHost {
     }
 }
 
+/// The runner that hands tasks to Python's `RayRunner`.
 struct Ray {
     runner: Py<PyAny>,
+    /// The user's limit on the memory of all running tasks of one node.
     memory: Option<u64>,
 }
 
+/// A stage as `RayRunner` takes it. It becomes a dict, which `Stage` in `sotto._ray.runner` describes.
+#[derive(IntoPyObject)]
+struct RayStage<'a> {
+    name: String,
+    tasks: &'a [String],
+    memory: u64,
+    tasks_per_node: Option<usize>,
+    all_threads: bool,
+    gpu: bool,
+}
+
+/// A task's index in its stage, and its output.
+type NumberedOutput = (usize, String);
+
 impl Ray {
-    /// `method` is a generator of each task's index and output, as they come.
-    fn collect(&self, method: &str, tasks: &Tasks, done: Done<'_>) -> Result<Vec<String>, Error> {
-        let on_a_node = self.memory.map(|limit| tasks.fitting(limit)).transpose()?;
-        let stage = (tasks.stage.to_string(), &tasks.tasks, tasks.memory, on_a_node);
-        let results = catch(|py| self.runner.call_method1(py, method, stage))?;
-        let next = |py: Python<'_>| {
-            results.bind(py).try_iter()?.next().map(|result| result?.extract::<(usize, String)>()).transpose()
-        };
-        let mut outputs = Vec::new();
-        let outcome = (|| {
-            while let Some(output) = catch(next)? {
-                outputs.push(output);
-                done()?;
-            }
-            Ok(())
-        })();
-        // That waits for the tasks still running, which would otherwise write into a workspace that is being deleted.
-        let closed = catch(|py| results.call_method0(py, "close"));
-        outputs.sort_unstable();
-        outcome.and(closed).map(|_| outputs.into_iter().map(|(_, output)| output).collect())
+    fn describe<'a>(&self, tasks: &'a Tasks) -> Result<RayStage<'a>, Error> {
+        Ok(RayStage {
+            name: tasks.stage.to_string(),
+            tasks: &tasks.tasks,
+            memory: tasks.needs.memory,
+            tasks_per_node: self.memory.map(|limit| tasks.fitting(limit)).transpose()?,
+            all_threads: match tasks.needs.threads {
+                // Each CPU of a cluster is a worker of the hint pool.
+                Threads::One | Threads::OfPoolWorker => false,
+                Threads::OfMachine => true,
+            },
+            gpu: tasks.needs.processor == Processor::Gpu,
+        })
     }
+
+    /// Runs a stage through a `method` of `RayRunner`, which is a generator of the tasks' outputs as they come.
+    fn run_through(&self, method: &str, tasks: &Tasks, done: Done<'_>) -> Result<Vec<String>, Error> {
+        let stage = self.describe(tasks)?;
+        let generator = catch(|py| self.runner.call_method1(py, method, (stage,)))?;
+        let outcome = drain(&generator, done);
+        // This waits for the tasks still running, which would otherwise write into a workspace that is being deleted.
+        let closing = catch(|py| generator.call_method0(py, "close"));
+        let mut outputs = outcome?;
+        closing?;
+        outputs.sort_unstable();
+        Ok(outputs.into_iter().map(|(_, output)| output).collect())
+    }
+}
+
+/// Takes outputs from a generator until it ends, or until it or `done` fails.
+fn drain(generator: &Py<PyAny>, done: Done<'_>) -> Result<Vec<NumberedOutput>, Error> {
+    let next = |py: Python<'_>| match generator.bind(py).try_iter()?.next() {
+        Some(item) => Ok(Some(item?.extract::<NumberedOutput>()?)),
+        None => Ok(None),
+    };
+    let mut outputs = Vec::new();
+    while let Some(output) = catch(next)? {
+        outputs.push(output);
+        done()?;
+    }
+    Ok(outputs)
 }
 
 impl Runner for Ray {
     fn run(&self, tasks: &Tasks, done: Done<'_>) -> Result<Vec<String>, Error> {
-        self.collect("run", tasks, done)
+        self.run_through("run", tasks, done)
     }
 
     fn run_split(&self, tasks: &Tasks, done: Done<'_>) -> Result<Vec<String>, Error> {
-        self.collect("run_split", tasks, done)
+        self.run_through("run_split", tasks, done)
     }
 
     fn hint_pool(&self, device: Device, progress: &dyn Progress) -> Result<HintPool, Error> {
-        let device = format!("{device:?}").to_lowercase();
-        let pool = |py: Python<'_>| self.runner.call_method1(py, "hint_pool", (device,))?.extract(py);
-        let (workers, gpu, note): (_, _, Option<String>) = catch(pool)?;
-        note.iter().for_each(|note| progress.note(note));
+        let device = match device {
+            Device::Auto => "auto",
+            Device::Cpu => "cpu",
+            Device::Cuda => "cuda",
+        };
+        let ask = |py: Python<'_>| self.runner.call_method1(py, "hint_pool", (device,))?.extract(py);
+        let (workers, gpu, note): (_, _, Option<String>) = catch(ask)?;
+        if let Some(note) = note {
+            progress.note(&note);
+        }
         Ok(HintPool { workers, gpu })
     }
 }

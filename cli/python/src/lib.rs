@@ -108,10 +108,17 @@ fn as_pipeline_error(error: anyhow::Error) -> Error {
 #[pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
-    use super::worker::{Part, finish_parts, gpu_name, rendezvous, run_task, stage_part};
+    use super::worker::{PartialProduct, finish_split_task, gpu_name, rendezvous, run_task, stage_file};
     #[pymodule_export]
     use super::{build, main};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs in every process that imports the extension, Ray's workers included.
+    #[pymodule_init]
+    fn init(_module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        sotto_pipeline::silence_caught_panics();
+        Ok(())
+    }
 }

@@ -9,55 +9,70 @@ use sotto_pipeline::{Error, with_threads};
 
 use crate::errors::raise;
 
+/// Does one task of a stage on this many threads, and returns its output.
 #[pyfunction]
 pub fn run_task(py: Python<'_>, task: &str, threads: Option<usize>) -> PyResult<String> {
     py.detach(|| with_threads(threads, || sotto_pipeline::run_task(task))).map_err(raise)
 }
 
+/// Stores one file of a table that is being imported.
 #[pyfunction]
-pub fn stage_part(py: Python<'_>, folder: &str, number: u64, parquet: PyBackedBytes) -> PyResult<()> {
-    py.detach(|| sotto_pipeline::stage_part(folder, number, parquet.to_vec().into())).map_err(raise)
+pub fn stage_file(py: Python<'_>, folder: &str, number: u64, parquet: PyBackedBytes) -> PyResult<()> {
+    py.detach(|| sotto_pipeline::stage_file(folder, number, parquet.to_vec().into())).map_err(raise)
 }
 
+/// Starts this process's GPU, and returns its model.
 #[pyfunction]
 pub fn gpu_name(py: Python<'_>) -> PyResult<&'static str> {
     py.detach(Gpu::first).map(Gpu::name).map_err(|error| raise(Error::input(error.to_string())))
 }
 
+/// Where the ranks of one NCCL sum meet. Rank 0's process must call it.
 #[pyfunction]
 pub fn rendezvous() -> PyResult<[u8; 128]> {
-    Ok(Rendezvous::new().map_err(|error| raise(Error::input(error.to_string()).help("or pass --split rows")))?.0)
+    match Rendezvous::new() {
+        Ok(Rendezvous(bytes)) => Ok(bytes),
+        Err(error) => Err(raise(Error::input(error.to_string()).help("or pass --split rows"))),
+    }
 }
 
+/// The product over one rank's columns of a hint task.
 #[pyclass(module = "sotto._native")]
-pub struct Part(sotto_pipeline::Part);
+pub struct PartialProduct(sotto_pipeline::PartialProduct);
 
 #[pymethods]
-impl Part {
+impl PartialProduct {
     #[new]
     fn new(py: Python<'_>, task: &str, rank: usize, ranks: usize, threads: Option<usize>) -> PyResult<Self> {
-        py.detach(|| with_threads(threads, || sotto_pipeline::run_part(task, rank, ranks))).map(Self).map_err(raise)
+        let multiply = || sotto_pipeline::run_partial_product(task, rank, ranks);
+        py.detach(|| with_threads(threads, multiply)).map(Self).map_err(raise)
     }
 
+    /// Moves all ranks' sums to rank 0 through NCCL. It blocks until every rank has called it.
     fn gather(&mut self, py: Python<'_>, rendezvous: &[u8], rank: usize, ranks: usize) -> PyResult<()> {
         let at = rendezvous.try_into().map(Rendezvous).map_err(|_| PyValueError::new_err("not a rendezvous"))?;
         py.detach(|| self.0.gather(at, rank, ranks)).map_err(raise)
     }
 
+    /// The sums and their witness, as [`finish_split_task`] takes them.
     fn export<'py>(&self, py: Python<'py>) -> (Bound<'py, PyBytes>, Bound<'py, PyBytes>) {
-        [&self.0.sums, &self.0.witness].map(|numbers| PyBytes::new(py, bytemuck::cast_slice(numbers))).into()
+        let as_bytes = |numbers: &[u32]| PyBytes::new(py, bytemuck::cast_slice(numbers));
+        (as_bytes(&self.0.sums), as_bytes(&self.0.witness))
     }
 }
 
+/// Adds up every rank's export, writes the hints, and returns the task's output.
 #[pyfunction]
-pub fn finish_parts(py: Python<'_>, task: &str, parts: Vec<(PyBackedBytes, PyBackedBytes)>) -> PyResult<String> {
+pub fn finish_split_task(py: Python<'_>, task: &str, exports: Vec<(PyBackedBytes, PyBackedBytes)>) -> PyResult<String> {
     let finish = || {
-        let mut whole = sotto_pipeline::Part::default();
-        for (sums, witness) in &parts {
-            let [sums, witness] = [sums, witness].map(|bytes| bytemuck::pod_collect_to_vec(&bytes[..]));
-            whole.add(&sotto_pipeline::Part { sums, witness });
+        let mut total = sotto_pipeline::PartialProduct::default();
+        for (sums, witness) in &exports {
+            total.add(&sotto_pipeline::PartialProduct {
+                sums: bytemuck::pod_collect_to_vec(&sums[..]),
+                witness: bytemuck::pod_collect_to_vec(&witness[..]),
+            });
         }
-        sotto_pipeline::finish_parts(task, &whole)
+        sotto_pipeline::finish_split_task(task, &total)
     };
     py.detach(|| with_threads(None, finish)).map_err(raise)
 }

@@ -5,8 +5,6 @@ pub(crate) mod options;
 
 use std::sync::Arc;
 
-use sotto_schemas::Version;
-
 use self::options::Options;
 use crate::error::Error;
 use crate::keys::GivenKey;
@@ -15,6 +13,7 @@ use crate::outcome::{Lookup, Outcome};
 use crate::refresh::RefreshCost;
 use crate::tracker::VersionTracker;
 use crate::traffic::{Traffic, TrafficMeter};
+use crate::version::Version;
 
 /// A client of one table. Clones share its connection, hint and prepared queries.
 #[derive(Clone)]
@@ -45,7 +44,7 @@ impl Client {
 
     /// The version that the next lookup will ask for.
     pub fn version(&self) -> Version {
-        self.tracker.version()
+        Version::of(&self.tracker.version())
     }
 
     /// Moves to the daemon's newest version, downloads what it lacks of its hint or sets up its copy, and returns it.
@@ -63,7 +62,7 @@ impl Client {
     pub async fn refresh(&self) -> Result<Version, Error> {
         let loaded = self.tracker.refresh().await?.loaded;
         self.tracker.top_up(&loaded);
-        Ok(loaded.version().clone())
+        Ok(Version::of(loaded.version()))
     }
 
     /// What [`Client::refresh`] would download now. It fetches only the manifest.

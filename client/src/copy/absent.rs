@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use sotto_pir::pai::Pai;
+use sotto_pir::copies::CopyProtocol;
 use sotto_schemas::Version;
 
 use crate::cache::Cache;
@@ -21,7 +21,7 @@ impl CopyOpener {
         Self
     }
 
-    pub fn open(&self, _: &Version, _: &Pai) -> Result<OwnCopy, Error> {
+    pub fn open(&self, _: &Version, _: &CopyProtocol) -> Result<OwnCopy, Error> {
         Err(Error::Options("a browser can't use the scheme pai, whose set-up streams to the daemon".into()))
     }
 }

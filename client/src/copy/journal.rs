@@ -13,7 +13,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use bytemuck::{Pod, Zeroable};
-use sotto_pir::pai::{Pai, Position};
+use sotto_pir::copies::{CopyProtocol, Position};
 use sotto_pir::{KeyHash, Seed};
 
 use super::journal_file::{CHECKSUM_BYTES, FileLock, JournalFile, with_checksum};
@@ -78,12 +78,12 @@ pub(super) struct Journal {
 }
 
 impl Journal {
-    pub fn new(file: JournalFile, pai: &Pai) -> Self {
+    pub fn new(file: JournalFile, protocol: &CopyProtocol) -> Self {
         Self {
             file,
-            ways: pai.ways(),
-            bin_bytes: pai.shuffle().content_bytes(),
-            budget: pai.budget(),
+            ways: protocol.ways(),
+            bin_bytes: protocol.shuffle().content_bytes(),
+            budget: protocol.budget(),
             header: Header::zeroed(),
             answered: 0,
             asked: HashMap::new(),
@@ -166,12 +166,12 @@ impl Journal {
     }
 
     /// Chooses the positions for some keys, and counts their lookups as sent.
-    pub fn promise(&mut self, keys: impl Iterator<Item = KeyHash>, pai: &Pai) -> Result<(), Error> {
+    pub fn promise(&mut self, keys: impl Iterator<Item = KeyHash>, protocol: &CopyProtocol) -> Result<(), Error> {
         let mut chosen = Vec::new();
         for key in keys {
             // A position is taken at once, so that no later key chooses it too. It gets its number below.
             let claim = |position| !self.asked.contains_key(&position) && self.asked.insert(position, 0).is_none();
-            chosen.extend(pai.choose(&key, claim)?);
+            chosen.extend(protocol.choose(&key, claim)?);
         }
         self.number_next(&chosen);
 

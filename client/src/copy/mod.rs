@@ -4,6 +4,8 @@
 //! processes share. A request that got no answer is sent again, byte for byte, only by the client that made it. To any
 //! other the copy is then spent, and a new one is set up.
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod journal;
 mod journal_file;
 mod set_up;
@@ -14,7 +16,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use sotto_clock::Clock;
 use sotto_pir::Seed;
-use sotto_pir::pai::{CopyKeys, Pai};
+use sotto_pir::copies::{CopyKeys, CopyProtocol};
 use sotto_schemas::wire::copies_client::CopiesClient;
 use sotto_schemas::wire::{self, CopyName, FetchRequest, Reason};
 use sotto_schemas::{Digest, Version};
@@ -52,11 +54,11 @@ impl CopyOpener {
     }
 
     /// Opens the copy's journal. Nothing is sent until the copy is used.
-    pub fn open(&self, version: &Version, pai: &Pai) -> Result<OwnCopy, Error> {
-        let journal = Journal::new(self.journal_file(version)?, pai);
+    pub fn open(&self, version: &Version, protocol: &CopyProtocol) -> Result<OwnCopy, Error> {
+        let journal = Journal::new(self.journal_file(version)?, protocol);
         Ok(OwnCopy {
             version: version.clone(),
-            pai: Arc::new(pai.clone()),
+            protocol: Arc::new(protocol.clone()),
             state: futures::lock::Mutex::new(State { journal, keys: None }),
             daemon: self.daemon.clone(),
             threads: self.threads.clone(),
@@ -88,7 +90,7 @@ impl CopyOpener {
 /// The client's copy of one version.
 pub(crate) struct OwnCopy {
     version: Version,
-    pai: Arc<Pai>,
+    protocol: Arc<CopyProtocol>,
     /// Its lock keeps this client's tasks apart, as the lock on the journal's file does processes.
     state: futures::lock::Mutex<State>,
     daemon: Arc<Daemon>,
@@ -106,10 +108,10 @@ struct State {
 
 impl State {
     /// The keys of the journal's present secret, which another process may have replaced.
-    fn keys(&mut self, pai: &Pai) -> Arc<CopyKeys> {
+    fn keys(&mut self, protocol: &CopyProtocol) -> Arc<CopyKeys> {
         let secret = self.journal.secret();
         self.keys.take_if(|(derived_from, _)| *derived_from != secret);
-        let (_, keys) = self.keys.get_or_insert_with(|| (secret, Arc::new(CopyKeys::new(pai.shuffle(), &secret))));
+        let (_, keys) = self.keys.get_or_insert_with(|| (secret, Arc::new(protocol.shuffle().keys(&secret))));
         keys.clone()
     }
 }
@@ -150,7 +152,7 @@ impl OwnCopy {
             Standing::Spent => true,
         };
         let mut needs_set_up = is_lost || state.journal.lookups_left() == 0;
-        let lookups_per_request = wire::fetch_limit(self.pai.shuffle().entry_bytes()) / self.pai.ways();
+        let lookups_per_request = wire::fetch_limit(self.protocol.shuffle().entry_bytes()) / self.protocol.ways();
         for _ in 0..COPIES_PER_REQUEST {
             if needs_set_up {
                 if self.refresh == Refresh::Manual {
@@ -159,7 +161,7 @@ impl OwnCopy {
                 self.set_up(&mut state.journal, &lock).await?;
             }
             let keys = &keys[..keys.len().min(state.journal.lookups_left()).min(lookups_per_request)];
-            state.journal.promise(keys.iter().map(|key| key.hash), &self.pai)?;
+            state.journal.promise(keys.iter().map(|key| key.hash), &self.protocol)?;
             match self.exchange(state).await? {
                 Exchange::Answered => return keys.iter().map(|key| self.defer_decode(key, &state.journal)).collect(),
                 Exchange::CopyGone => needs_set_up = true,
@@ -175,10 +177,10 @@ impl OwnCopy {
 
     /// Takes a key's bins from the journal, and puts off the search for its record in them.
     fn defer_decode(&self, key: &ResolvedKey, journal: &Journal) -> Result<DeferredDecode, Error> {
-        let pai = self.pai.clone();
+        let protocol = self.protocol.clone();
         let hash = key.hash;
-        let bins = journal.bins(&pai.positions(&hash))?;
-        Ok(key.defer(move || pai.read(&hash, &bins)))
+        let bins = journal.bins(&protocol.positions(&hash))?;
+        Ok(key.defer(move || protocol.read(&hash, &bins)))
     }
 
     /// The name by which the daemon knows the copy.
@@ -194,25 +196,26 @@ impl OwnCopy {
     async fn set_up(&self, journal: &mut Journal, lock: &FileLock) -> Result<(), Error> {
         journal.spend()?;
         let secret = Seed::random()?;
-        let keys = Arc::new(CopyKeys::new(self.pai.shuffle(), &secret));
+        let keys = Arc::new(self.protocol.shuffle().keys(&secret));
         let set_up = SetUp { connection: self.daemon.connection(), threads: &self.threads, meter: &self.meter, lock };
-        set_up.run(&self.version, *self.pai.shuffle(), self.name(journal), keys).await?;
+        set_up.run(&self.version, *self.protocol.shuffle(), self.name(journal), keys).await?;
         Ok(journal.begin(secret)?)
     }
 
     /// Sends the request that the journal has counted, and records its answers.
     async fn exchange(&self, state: &mut State) -> Result<Exchange, Error> {
-        let keys = state.keys(&self.pai);
+        let keys = state.keys(&self.protocol);
         let positions = state.journal.unanswered().to_vec();
         let make_queries = {
             let keys = keys.clone();
             let positions = positions.clone();
             move || positions.into_iter().map(|position| keys.query(position).into()).collect()
         };
-        let queries: Vec<Bytes> = Effort::of(positions.len(), self.pai.ways()).run(&self.threads, make_queries).await?;
+        let queries: Vec<Bytes> =
+            Effort::of(positions.len(), self.protocol.ways()).run(&self.threads, make_queries).await?;
 
         let request = FetchRequest { copy: Some(self.name(&state.journal)), queries: queries.clone() };
-        let reply_limit = queries.len() * self.pai.shuffle().entry_bytes() + FRAMING_BYTES;
+        let reply_limit = queries.len() * self.protocol.shuffle().entry_bytes() + FRAMING_BYTES;
         let send = |transport, request| async move {
             CopiesClient::new(transport).max_decoding_message_size(reply_limit).fetch(request).await
         };
@@ -224,7 +227,7 @@ impl OwnCopy {
             reply => reply?,
         };
         let answers = self.daemon.bodies(&self.version.digest(), &queries, reply)?;
-        self.meter.count_lookups(positions.len() / self.pai.ways(), &queries, &answers);
+        self.meter.count_lookups(positions.len() / self.protocol.ways(), &queries, &answers);
 
         let bins: Result<Vec<_>, _> =
             positions.iter().zip(&answers).map(|(position, answer)| keys.open(*position, answer)).collect();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt, stream};
-use sotto_pir::pai::{CopyKeys, Shuffle};
+use sotto_pir::copies::{CopyKeys, Shuffle};
 use sotto_schemas::wire::copies_client::CopiesClient;
 use sotto_schemas::wire::{self, CopyName, SetUpRequest, SetUpResponse};
 use sotto_schemas::{Digest, Shard, Version, objects};
@@ -54,7 +54,7 @@ impl SetUp<'_> {
         }
 
         // The second pass: each pile's pieces come down, and go back up as the copy's entries.
-        for pile in 0..shuffle.buckets() {
+        for pile in 0..shuffle.piles() {
             let mut pieces = Vec::new();
             for _ in 0..shuffle.batches() {
                 pieces.push(turns.receive(shuffle.piece_bytes()).await?);
@@ -138,7 +138,7 @@ impl<'a> Turns<'a> {
     /// a large buffer alive.
     async fn send(&mut self, buffers: Vec<Vec<u8>>) -> Result<(), Error> {
         for buffer in buffers {
-            for data in buffer.chunks(wire::HINT_CHUNK) {
+            for data in buffer.chunks(wire::STREAM_MESSAGE_BYTES) {
                 self.send_message(Bytes::copy_from_slice(data)).await?;
                 self.advance(data.len());
             }
@@ -170,7 +170,10 @@ struct TableVerifier {
 
 impl TableVerifier {
     fn new(version: &Version) -> Self {
-        Self { shards: version.shards().iter().rev().cloned().collect(), hasher: blake3::Hasher::new() }
+        Self {
+            shards: version.first_partition().shards().iter().rev().cloned().collect(),
+            hasher: blake3::Hasher::new(),
+        }
     }
 
     /// Takes the table's next bytes, and checks each shard that ends within them.
@@ -180,7 +183,7 @@ impl TableVerifier {
         {
             if self.hasher.count() == 0 {
                 // The digest covers the object's header, which the daemon doesn't send.
-                self.hasher.update(&objects::table_header(&shard.extent));
+                self.hasher.update(&objects::table_header(&shard.spec));
             }
             let lacking = shard.table.bytes - self.hasher.count();
             let (of_this_shard, rest) = bytes.split_at(lacking.min(bytes.len() as u64) as usize);

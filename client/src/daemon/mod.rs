@@ -10,7 +10,7 @@ use sotto_schemas::wire::lookup_client::LookupClient;
 use sotto_schemas::wire::{
     self, Answer, EvaluateRequest, GetHintRequest, GetManifestRequest, QueryRequest, QueryResponse, root_cause,
 };
-use sotto_schemas::{Digest, Version, manifest};
+use sotto_schemas::{Digest, PartitionView, Version, manifest};
 use tonic::Request;
 
 use self::connection::{Connection, ConnectionSettings, Retries, without_deadline};
@@ -87,18 +87,18 @@ impl Daemon {
     /// The body of each query's answer, checked against its digest. The answers cover these `rows`, or else all.
     pub async fn answers(
         &self,
-        version: &Version,
+        partition: &PartitionView,
         queries: &[Bytes],
         rows: Option<&Range<usize>>,
         retries: Retries,
     ) -> Result<Vec<Bytes>, Error> {
-        let (Some(row_ranges), None) = (wire::pieces(version.scheme().scanning()?), rows) else {
-            return self.query(version, queries, rows, retries).await;
+        let (Some(regions), None) = (wire::answer_regions(partition.scheme().scanning()?), rows) else {
+            return self.query(partition, queries, rows, retries).await;
         };
-        // An answer is too long for one message, so the same queries are sent for one range of rows after another.
+        // An answer is too long for one message, so the same queries are sent for one region after another.
         let mut answers = vec![Vec::new(); queries.len()];
-        for rows in &row_ranges {
-            let answers_for_rows = self.query(version, queries, Some(rows), retries).await?;
+        for rows in &regions {
+            let answers_for_rows = self.query(partition, queries, Some(rows), retries).await?;
             for (answer, more) in answers.iter_mut().zip(answers_for_rows) {
                 answer.extend(more);
             }
@@ -109,20 +109,21 @@ impl Daemon {
     /// Makes one `Query` call, whose answers must fit one message.
     async fn query(
         &self,
-        version: &Version,
+        partition: &PartitionView,
         queries: &[Bytes],
         rows: Option<&Range<usize>>,
         retries: Retries,
     ) -> Result<Vec<Bytes>, Error> {
+        let version = partition.version();
         let request = QueryRequest {
             table: self.table().into(),
             manifest_digest: Bytes::copy_from_slice(&version.digest().0),
-            partition: version.partition(),
+            partition: partition.number(),
             queries: queries.to_vec(),
             first_row: rows.map_or(0, |rows| rows.start as u32),
             rows: rows.map_or(0, |rows| rows.len() as u32),
         };
-        let payload_bytes = (queries.len() * version.scheme().answer_bytes()).min(wire::MAX_PAYLOAD);
+        let payload_bytes = (queries.len() * partition.scheme().answer_bytes()).min(wire::MAX_PAYLOAD);
         let send = |transport, request| async move { stub(transport, payload_bytes).query(request).await };
         let reply = self.connection.call(request, retries, send).await?;
         self.bodies(&version.digest(), queries, reply)

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use sotto_pir::pai::TAG;
+use sotto_pir::copies::TAG;
 
 /// Tags are uniform, so a few steps of interpolation search find one. After this many steps the search halves its range
 /// instead, in case a client's tags aren't.

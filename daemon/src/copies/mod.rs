@@ -3,6 +3,8 @@
 mod copy_file;
 mod file_name;
 mod folder;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod set_up;
 #[cfg(test)]
 mod tests;
@@ -12,8 +14,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use sotto_pir::blind::{BlindKey, ELEMENT};
-use sotto_pir::pai::{Pai, TAG};
-use sotto_schemas::Version;
+use sotto_pir::copies::{CopyProtocol, TAG};
+use sotto_pir::scheme::Protocol;
+use sotto_schemas::PartitionView;
 use sotto_schemas::wire::copies_server::Copies;
 use sotto_schemas::wire::{self, Answer, CopyName, FetchRequest, QueryResponse, SetUpRequest};
 use tonic::{Request, Response, Status, Streaming};
@@ -66,15 +69,18 @@ impl CopyService {
     }
 }
 
-/// A version's scheme, or the refusal of the request if that scheme has no copies.
-fn copying_scheme(version: &Version) -> Result<&Pai, Status> {
-    version.scheme().copying().ok_or_else(|| wire::malformed("this version's scheme has no copies"))
+/// How a partition is copied, or the refusal of the request if its scheme has no copies.
+fn copy_protocol(partition: &PartitionView) -> Result<&CopyProtocol, Status> {
+    match partition.scheme().protocol() {
+        Protocol::Copies(protocol) => Ok(protocol),
+        Protocol::Scan(_) => Err(wire::malformed("this version's scheme has no copies")),
+    }
 }
 
 /// Refuses a fetch that has too few or too many queries, or one of the wrong length.
-fn check_fetch(pai: &Pai, queries: &[Bytes]) -> Result<(), Status> {
-    let limit = wire::fetch_limit(pai.shuffle().entry_bytes());
-    let length = if pai.is_chargeable() { ELEMENT } else { TAG };
+fn check_fetch(protocol: &CopyProtocol, queries: &[Bytes]) -> Result<(), Status> {
+    let limit = wire::fetch_limit(protocol.shuffle().entry_bytes());
+    let length = if protocol.is_chargeable() { ELEMENT } else { TAG };
     if !(1..=limit).contains(&queries.len()) || queries.iter().any(|query| query.len() != length) {
         return Err(wire::malformed(format!(
             "a request for this version holds 1 to {limit} queries of {length} bytes"
@@ -103,7 +109,7 @@ impl Copies for CopyService {
         let name = incoming.message().await?.and_then(|first| first.start);
         let CopyAddress { loaded, folder, file_name } = self.locate(name, caller)?;
         let version = loaded.version.clone();
-        let shuffle = *copying_scheme(&version)?.shuffle();
+        let shuffle = *copy_protocol(&version.first_partition())?.shuffle();
 
         let turn = self.turns.take().await?;
         let copy_bytes = shuffle.copy_bytes(version.manifest().keys);
@@ -118,13 +124,14 @@ impl Copies for CopyService {
         let FetchRequest { copy, queries } = request.into_inner();
         let CopyAddress { loaded, folder, file_name } = self.locate(copy, caller)?;
         let version = &loaded.version;
-        let pai = copying_scheme(version)?;
-        check_fetch(pai, &queries)?;
+        let partition = version.first_partition();
+        let protocol = copy_protocol(&partition)?;
+        check_fetch(protocol, &queries)?;
 
         let manifest = version.digest();
-        let entry_bytes = pai.shuffle().entry_bytes();
-        let copy_bytes = pai.shuffle().copy_bytes(version.manifest().keys);
-        let key = if pai.is_chargeable() { self.oprf.key(version).ok().flatten().cloned() } else { None };
+        let entry_bytes = protocol.shuffle().entry_bytes();
+        let copy_bytes = protocol.shuffle().copy_bytes(version.manifest().keys);
+        let key = if protocol.is_chargeable() { self.oprf.key(version).ok().flatten().cloned() } else { None };
         let own_queries = queries.clone();
         let look_up = move || {
             let copy = folder.open(&file_name, copy_bytes, entry_bytes)?;
@@ -134,7 +141,7 @@ impl Copies for CopyService {
             };
             own_queries.iter().map(answer).collect::<Result<Vec<_>, Status>>()
         };
-        let is_one_small_lookup = queries.len() <= pai.ways() && entry_bytes <= SMALL_ENTRY_BYTES;
+        let is_one_small_lookup = queries.len() <= protocol.ways() && entry_bytes <= SMALL_ENTRY_BYTES;
         let effort = if is_one_small_lookup { Effort::Brief } else { Effort::Long };
         let answers = blocking::run(effort, look_up).await?;
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
-use sotto_pir::pai::Shuffle;
+use sotto_pir::copies::Shuffle;
 use sotto_schemas::wire::{self, SetUpRequest, SetUpResponse};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
@@ -83,7 +83,7 @@ impl SetUp {
                 if rest_of_shard.is_empty() {
                     rest_of_shard = shards.next().ok_or_else(|| Status::internal("a shard is missing"))?;
                 }
-                let data = rest_of_shard.split_to(left.min(rest_of_shard.len()).min(wire::HINT_CHUNK));
+                let data = rest_of_shard.split_to(left.min(rest_of_shard.len()).min(wire::STREAM_MESSAGE_BYTES));
                 left -= data.len();
                 self.send(data).await?;
             }
@@ -99,7 +99,7 @@ impl SetUp {
     /// Sends each pile's pieces, and adds the entries that come back to the copy.
     async fn gather(&mut self) -> Result<(), Status> {
         let mut copy_end = 0;
-        for pile in 0..self.shuffle.buckets() {
+        for pile in 0..self.shuffle.piles() {
             for batch in 0..self.shuffle.batches() {
                 self.send_piece(batch, pile).await?;
             }
@@ -122,15 +122,15 @@ impl SetUp {
 
     /// Where in the file the piece lies that a batch sends to a pile.
     fn piece_offset(&self, batch: usize, pile: usize) -> u64 {
-        let pieces_before = batch * self.shuffle.buckets() + pile;
+        let pieces_before = batch * self.shuffle.piles() + pile;
         self.copy_bytes + pieces_before as u64 * self.shuffle.piece_bytes() as u64
     }
 
     async fn send_piece(&mut self, batch: usize, pile: usize) -> Result<(), Status> {
         let piece_bytes = self.shuffle.piece_bytes();
         self.file.seek(SeekFrom::Start(self.piece_offset(batch, pile))).await.map_err(disk_failure)?;
-        for start in (0..piece_bytes).step_by(wire::HINT_CHUNK) {
-            let mut data = vec![0; wire::HINT_CHUNK.min(piece_bytes - start)];
+        for start in (0..piece_bytes).step_by(wire::STREAM_MESSAGE_BYTES) {
+            let mut data = vec![0; wire::STREAM_MESSAGE_BYTES.min(piece_bytes - start)];
             self.file.read_exact(&mut data).await.map_err(disk_failure)?;
             self.send(data.into()).await?;
         }
@@ -159,7 +159,7 @@ impl SetUp {
                 return Err(wire::malformed("the client has sent more than the set-up takes"));
             }
             // The deadline moves in proportion to the data, so that a client can't hold its turn by dripping bytes.
-            let extension = self.patience.mul_f64(data.len() as f64 / wire::HINT_CHUNK as f64);
+            let extension = self.patience.mul_f64(data.len() as f64 / wire::STREAM_MESSAGE_BYTES as f64);
             deadline = (deadline + extension).min(Instant::now() + self.patience);
             self.file.write_all(&data).await.map_err(disk_failure)?;
         }

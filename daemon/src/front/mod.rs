@@ -109,7 +109,9 @@ fn combine(
     rows: &Range<usize>,
     replies: &[Reply<ScanResponse>],
 ) -> Result<Vec<Answer>, Status> {
-    let scheme = version.scheme().scanning().map_err(wire::malformed)?;
+    // All partitions have one shape, so their sums are added and finished alike.
+    let partition = version.first_partition();
+    let scheme = partition.scheme().scanning().map_err(wire::malformed)?;
     let manifest = version.digest();
     let sums_per_query = rows.len() * scheme.row_sums();
     let mut totals = vec![vec![0; sums_per_query]; request.queries.len()];

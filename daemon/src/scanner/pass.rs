@@ -72,7 +72,7 @@ pub(super) enum PassError {
 /// Answers the queries of one or more scans that read the same rows, in order.
 pub(super) fn run(scans: &[Scan], hardware: Hardware, metrics: &Metrics) -> Result<Vec<Answer>, PassError> {
     let Scan { loaded, partition, rows, output, .. } = &scans[0];
-    let partition = loaded.version.turned_to(*partition).ok_or(PassError::NoPartition)?;
+    let partition = loaded.version.partition(*partition).ok_or(PassError::NoPartition)?;
     let scheme = partition.scheme().scanning()?;
     let shards = loaded.shards(&partition)?;
     let queries: Vec<&[u8]> = scans.iter().flat_map(|scan| &scan.queries).map(|query| &query[..]).collect();
@@ -110,7 +110,7 @@ impl Engine for PartitionEngine<'_> {
         let gpu = self.hardware.gpu?;
         let residents: Vec<_> =
             places.iter().map(|place| self.loaded.on_gpu(&self.shards[*place])).collect::<Option<_>>()?;
-        let columns = self.shards[*places.first()?].extent.columns;
+        let columns = self.shards[*places.first()?].spec.body.row_bytes();
         let product = gpu.multiply_kept(&residents, columns, &Vectors(vectors));
         Some(product.map_err(|error| sotto_pir::Error::Device(error.to_string())))
     }

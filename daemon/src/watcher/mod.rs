@@ -110,7 +110,7 @@ impl Watcher {
         Ok(Self {
             name: name.into(),
             location: location.into(),
-            cache: open_cache(config, name)?,
+            cache: open_cache(config, name)?.with_clock(config.clock.clone()),
             catalog,
             trusted: config.trusted.clone(),
             admission,

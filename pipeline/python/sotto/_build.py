@@ -1,4 +1,4 @@
-"""`sotto.build`."""
+"""`sotto.build`, which turns its arguments into the flags of `sotto build` and runs that."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ Location = str | os.PathLike[str]
 
 
 class StageReport(TypedDict):
+    """What one stage of a build cost."""
+
     stage: str
     tasks: int
     seconds: float
@@ -110,18 +112,21 @@ def build(
     """
     options = {name: given for name, given in locals().items() if name not in ("source", "progress")}
     flags = [flag for name, given in options.items() for flag in _flags(name, given)]
+    table_in_memory = None
     if isinstance(source, str | os.PathLike):
-        locations, held = [os.fspath(source)], None
+        locations = [os.fspath(source)]
     elif isinstance(source, Sequence):
-        locations, held = [os.fspath(location) for location in source], None
+        locations = [os.fspath(location) for location in source]
     else:
-        locations, held = ["memory://"], source
+        locations = ["memory://"]
+        table_in_memory = source
     _cuda.load_libraries()
-    host = Host(held)
+    host = Host(table_in_memory)
     return cast(Report, json.loads(_native.build([*flags, "--", *locations], host, progress)))
 
 
 def _flags(name: str, given: object) -> list[str]:
+    """The command's arguments for one keyword argument of `build`."""
     flag = "--" + name.replace("_", "-")
     if given is None or isinstance(given, bool):
         return [flag] if given else []

@@ -14,17 +14,21 @@ if TYPE_CHECKING:
 
 
 def require(module: str, extra: str, problem: str) -> None:
+    """Raises an error that names the package's `extra`, unless `module` is installed."""
     if importlib.util.find_spec(module) is None:
         raise InputError(f'{problem}\n  help: install Sotto with that extra: pip install ".[{extra}]"')
 
 
 class Host:
+    """The Python side of one run of the command."""
+
     def __init__(self, held: object = None) -> None:
         """`held` is the table that the source `memory://` stands for."""
         self._held = held
         self._stack = ExitStack()
 
     def ray(self, address: str, cpus: int | None) -> RayRunner:
+        """Connects to Ray until `close` is called, and returns a runner that uses at most `cpus` CPUs."""
         require("ray", "ray", "--ray needs Ray, which isn't installed")
         from ._ray.cluster import connected
 
@@ -41,4 +45,5 @@ class Host:
         return Import(**json.loads(description)).stage(self._held)
 
     def close(self) -> None:
+        """Ends a connection to Ray that this host has made."""
         self._stack.close()

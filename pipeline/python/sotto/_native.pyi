@@ -13,7 +13,7 @@ def build(arguments: Sequence[str], host: Host, progress: bool) -> str:
 def run_task(task: str, threads: int | None) -> str:
     """Does one task of a stage, and returns its output."""
 
-def stage_part(folder: str, number: int, parquet: bytes) -> None:
+def stage_file(folder: str, number: int, parquet: bytes) -> None:
     """Stores one file of a table that is being imported."""
 
 def gpu_name() -> str:
@@ -22,14 +22,15 @@ def gpu_name() -> str:
 def rendezvous() -> bytes:
     """Where the ranks of one NCCL sum meet. Rank 0's process must call it."""
 
-class Part:
+class PartialProduct:
     """The product over one rank's columns of a hint task."""
 
     def __init__(self, task: str, rank: int, ranks: int, threads: int | None) -> None: ...
     def gather(self, rendezvous: bytes, rank: int, ranks: int) -> None:
         """Moves all ranks' sums to rank 0 through NCCL. It blocks until every rank has called it."""
 
-    def export(self) -> tuple[bytes, bytes]: ...
+    def export(self) -> tuple[bytes, bytes]:
+        """The sums and their witness, as `finish_split_task` takes them."""
 
-def finish_parts(task: str, parts: Sequence[tuple[bytes, bytes]]) -> str:
+def finish_split_task(task: str, exports: Sequence[tuple[bytes, bytes]]) -> str:
     """Adds up every rank's export, writes the hints, and returns the task's output."""

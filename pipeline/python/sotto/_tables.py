@@ -171,4 +171,4 @@ def stage_table(folder: str, number: int, table: pa.Table) -> None:
 
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, use_dictionary=False, write_statistics=False, store_schema=False)
-    _native.stage_part(folder, number, sink.getvalue().to_pybytes())
+    _native.stage_file(folder, number, sink.getvalue().to_pybytes())

@@ -1,37 +1,44 @@
-//! The order of the stages, and the little that is decided between them.
+//! The driver: the order of the stages, and the little that is decided between them.
+//!
+//! Each step is a function that takes what earlier steps returned. The report is put together from those values at the
+//! end, and nothing reads it.
 
+mod changes;
+mod check;
+mod context;
+mod derive;
+mod draft;
 mod guards;
-mod layer;
+mod hints;
+mod input;
+mod publish;
+mod reason;
 mod resume;
 mod schedule;
 mod sort;
 mod update;
 mod write;
 
-use std::time::Instant;
+use sotto_schemas::Summary;
+use sotto_store::{Head, Store};
 
-use sotto_kernels::Kernel;
-use sotto_kernels::gpu::Device;
-use sotto_schemas::paths::Kind;
-use sotto_schemas::{Manifest, Summary, Version};
-use sotto_store::{Head, Lease, Store};
-
-pub(crate) use self::guards::check_options;
-use self::layer::Draft;
-pub(crate) use self::layer::explain;
+use self::context::Context;
+use self::hints::Hardware;
+use self::input::{Input, WorkStore};
+use self::publish::Predecessor;
 use self::resume::Resume;
 use self::schedule::Schedule;
 use self::sort::Keep;
-use self::update::Update;
-use crate::describe::{Description, Written};
+use self::update::{Decision, Findings, Outcome};
+use self::write::Reuse;
+use crate::choose::Data;
+use crate::error::Error;
 use crate::job::Job;
-use crate::source::{self, Encoding, Found, Source, SourceFile, Wanted};
-use crate::stages::survey::Survey;
-use crate::{Change, Data, Error, HintPool, Importer, Options, Progress, Report, Runner, Stage, Work};
-
-/// A task of the survey takes at most this many files, and ends after this many bytes.
-const SURVEY_FILES: usize = 256;
-const SURVEY_BYTES: u64 = 256 << 20;
+use crate::options::{Options, check_options, check_ranges};
+use crate::progress::Progress;
+use crate::report::{Report, Work};
+use crate::runner::Runner;
+use crate::source::{Importer, Source};
 
 /// Builds a version from the source and publishes it. After an error, the store serves what it served before.
 pub fn build(
@@ -40,16 +47,63 @@ pub fn build(
     importer: &dyn Importer,
     progress: &dyn Progress,
 ) -> Result<Report, Error> {
-    let start = Instant::now();
+    let start = options.clock.instant();
     check_options(options)?;
-    let head = match Store::open(&options.store) {
-        Err(sotto_store::Error::NoFolder(_)) => Head::default(),
-        store => store?.head()?,
-    };
+    let head = read_head(options)?;
     guards::check_head(options, &head)?;
-    let mut driver = Driver::new(options, head, runner, progress)?;
-    let summary = driver.with_source(importer, Driver::make_version)?;
-    Ok(Report { summary, work: driver.work, seconds: start.elapsed().as_secs_f64(), stages: driver.schedule.reports })
+    let hardware = Hardware::find(options, runner, progress)?;
+    let context = Context { options, head, schedule: Schedule::new(runner, progress, &options.clock) };
+
+    let work_store = WorkStore::new(options)?;
+    let input = Input::open(&context, importer, &work_store)?;
+    guards::check_configuration(options, &input.source.encoding, &context.head)?;
+
+    let resume = Resume::start(&work_store.create()?, options, &input.source, &context.head)?;
+    let outcome = make_version(&context, &input, &resume, &hardware);
+    resume.end(outcome.as_ref().err());
+    let (summary, work) = outcome?;
+    // Deleting an imported table's files is part of the build's time.
+    drop(input);
+    let seconds = options.clock.since(start).as_secs_f64();
+    Ok(Report { summary, work, seconds, stages: context.schedule.reports() })
+}
+
+/// The stages from the shuffle on.
+fn make_version(
+    context: &Context<'_>,
+    input: &Input,
+    resume: &Resume,
+    hardware: &Hardware,
+) -> Result<(Summary, Work), Error> {
+    let options = context.options;
+    let source = &input.source;
+    let job = Job::new(options, resume.lease().workspace(), resume.seed(), source, context.parent_keys());
+
+    // shuffle ─► sift ─► [compare ─► merge] ─► (plan) ─► peel
+    let Decision { outcome, findings } = update::decide(context, &job, source)?;
+    let (summary, reuse) = match outcome {
+        Outcome::Keep(version) => {
+            input.require_unchanged(options)?;
+            (publish::keep(context, &version)?, Reuse::default())
+        }
+        Outcome::Write(draft) if options.dry_run => {
+            let manifest = draft.describe(options, input).planned_manifest(|shard| draft.band_seeds(shard))?;
+            (publish::preview(context, manifest)?, Reuse::default())
+        }
+        Outcome::Write(draft) => {
+            // encode ─► hint ─► [derive]
+            let layer = write::write_layer(context, &draft, resume, hardware)?;
+            let manifest = draft.describe(options, input).manifest(layer.objects)?;
+
+            // check ─► (publish)
+            check::check_version(context, &draft.job, resume.lease().workspace(), &manifest, &layer.probes)?;
+            input.require_unchanged(options)?;
+            let builds_on_parent = !draft.layer.is_base() || options.changes;
+            let predecessor = if builds_on_parent { Predecessor::Parent } else { Predecessor::Any };
+            (publish::publish(context, resume.lease(), manifest, predecessor)?, layer.reuse)
+        }
+    };
+    Ok((summary, report_work(findings, source, hardware, reuse)))
 }
 
 /// Reads the source as a build would, for [`crate::compare`]. It uses no store.
@@ -59,187 +113,47 @@ pub fn measure(
     importer: &dyn Importer,
     progress: &dyn Progress,
 ) -> Result<Data, Error> {
+    check_ranges(options)?;
     let options = &Options { dry_run: true, ..options.clone() };
-    Driver::new(options, Head::default(), runner, progress)?.with_source(importer, |driver, source, resume| {
-        let job = Job::new(options, resume.lease().workspace(), resume.seed, source, 0);
-        Ok(Data { encoding: source.encoding.clone(), lengths: driver.sort(&job, source, Keep::Hashes)?.list.lengths })
-    })
+    // The plans are for a build on this machine, so a kernel that it lacks is refused here too.
+    Hardware::find(options, runner, progress)?;
+    let context = Context { options, head: Head::default(), schedule: Schedule::new(runner, progress, &options.clock) };
+
+    let work_store = WorkStore::new(options)?;
+    let input = Input::open(&context, importer, &work_store)?;
+    let resume = Resume::start(&work_store.create()?, options, &input.source, &context.head)?;
+    let job = Job::new(options, resume.lease().workspace(), resume.seed(), &input.source, 0);
+    let pass = sort::sort(&context, &job, &input.source, Keep::Hashes);
+    resume.end(pass.as_ref().err());
+    Ok(Data { encoding: input.source.encoding.clone(), lengths: pass?.list.lengths })
 }
 
-struct Driver<'a> {
-    options: &'a Options,
-    /// What the store held when the build began.
-    head: Head,
-    pool: HintPool,
-    /// The store that takes the work files.
-    scratch: String,
-    /// That of a dry run, which must not write to the real one.
-    _elsewhere: Option<tempfile::TempDir>,
-    progress: &'a dyn Progress,
-    schedule: Schedule<'a>,
-    work: Work,
-    snapshot: Option<String>,
+/// What the store holds. One that doesn't exist yet holds nothing.
+fn read_head(options: &Options) -> Result<Head, Error> {
+    match Store::open(&options.store) {
+        Err(sotto_store::Error::NoFolder(_)) => Ok(Head::default()),
+        store => Ok(store?.head()?),
+    }
 }
 
-impl<'a> Driver<'a> {
-    fn new(
-        options: &'a Options,
-        head: Head,
-        runner: &'a dyn Runner,
-        progress: &'a dyn Progress,
-    ) -> Result<Self, Error> {
-        let needs_gpu = !options.dry_run && options.goals.scheme.has(sotto_pir::Feature::Hint);
-        let (kernel, pool) =
-            (Kernel::detect()?, runner.hint_pool(if needs_gpu { options.device } else { Device::Cpu }, progress)?);
-        let device = if pool.gpu.is_some() { "cuda" } else { "cpu" };
-        let work = Work { device, processor: pool.gpu.clone().unwrap_or(kernel.name().into()), ..Work::default() };
-        let elsewhere = options.dry_run.then(tempfile::tempdir).transpose().map_err(Error::system)?;
-        let scratch = elsewhere.as_ref().map_or(options.store.clone(), |folder| folder.path().display().to_string());
-        let schedule = Schedule::new(runner, progress);
-        Ok(Self { options, head, pool, scratch, _elsewhere: elsewhere, progress, schedule, work, snapshot: None })
-    }
-
-    /// Finds and surveys the source, and does `work` on it in a workspace.
-    fn with_source<T>(
-        &mut self,
-        importer: &dyn Importer,
-        work: impl FnOnce(&mut Self, &Source, &Resume) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let options = self.options;
-        let on_files = |driver: &mut Self, files, is_staged| {
-            let mut source = driver.survey(files)?;
-            source.is_staged = is_staged;
-            guards::check_configuration(options, &source.encoding, &driver.head)?;
-            let resume = Resume::start(&Store::create(&driver.scratch)?, options, &source, &driver.head)?;
-            let outcome = work(driver, &source, &resume);
-            resume.end(outcome.as_ref().err());
-            outcome
-        };
-        match source::discover(&options.sources)? {
-            Found::Files(_) if options.snapshot.is_some() => {
-                Err(Error::input("--snapshot is for Delta Lake and Iceberg tables, and the source is neither"))
-            }
-            Found::Files(files) => on_files(self, files, false),
-            Found::Table(format, location) => {
-                let staging = Store::create(&self.scratch)?.workspace(&resume::random_name()?).lease()?;
-                let import = || {
-                    source::import(
-                        (format, &location),
-                        options.snapshot.as_deref(),
-                        &Wanted::new(options)?,
-                        importer,
-                        staging.workspace(),
-                    )
-                };
-                let outcome = self.schedule.here(Stage::Import, import).and_then(|(files, snapshot)| {
-                    self.snapshot = snapshot;
-                    on_files(self, files, true)
-                });
-                staging.release();
-                outcome
-            }
-        }
-    }
-
-    fn survey(&mut self, files: Vec<SourceFile>) -> Result<Source, Error> {
-        let wanted = Wanted::new(self.options)?;
-        let mut tasks: Vec<Survey> = Vec::new();
-        for file in &files {
-            let has_room = |task: &&mut Survey| {
-                task.files.len() < SURVEY_FILES && task.files.iter().map(|file| file.bytes).sum::<u64>() < SURVEY_BYTES
-            };
-            match tasks.last_mut().filter(has_room) {
-                Some(task) => task.files.push(file.clone()),
-                None => tasks.push(Survey { files: vec![file.clone()], wanted: wanted.clone() }),
-            }
-        }
-        let surveys = self.schedule.run(tasks)?.concat();
-        let usual = self
-            .head
-            .version
-            .as_ref()
-            .filter(|_| !self.options.reconfigure)
-            .map(|version| Encoding::of(version.manifest()));
-        Source::new(files, &surveys, wanted, self.options.key_format, usual.as_ref())
-    }
-
-    fn make_version(&mut self, source: &Source, resume: &Resume) -> Result<Summary, Error> {
-        let options = self.options;
-        let require_unchanged =
-            || if source.is_staged { Ok(()) } else { source::require_unchanged(&options.sources, &source.files) };
-        let parent_keys = self.head.version.as_ref().map_or(0, |version| version.manifest().keys);
-        let job = Job::new(options, resume.lease().workspace(), resume.seed, source, parent_keys);
-        let draft = match self.update(&job, source)? {
-            Update::Drafted(draft) => *draft,
-            Update::Unchanged(version) => {
-                require_unchanged()?;
-                return self.keep(&version);
-            }
-            Update::Anew => {
-                let sorted =
-                    self.sort(&job, source, if self.options.dry_run { Keep::Hashes } else { Keep::Records })?;
-                self.work.added = sorted.list.lengths.records();
-                (self.work.changed, self.work.deleted) = (0, 0);
-                guards::check_size(self.options, sorted.list.lengths.records(), &self.head)?;
-                self.draft_base(&job.salted(&sorted.digests), sorted.list, sorted.runs)?
-            }
-        };
-        if self.options.dry_run {
-            let manifest =
-                Manifest { version: self.head.number + 1, ..self.manifest(source, &draft, &draft.planned()?)? };
-            let mut summary =
-                Summary::new(&Version::new(&manifest, self.options.sign_key.as_ref())?, self.head.version.as_ref());
-            summary.created = None;
-            return Ok(summary.unpublished());
-        }
-
-        let (written, probes) = self.write(&draft, resume)?;
-        let manifest = self.manifest(source, &draft, &written)?;
-        guards::check_hint(options, &Version::new(&manifest, None)?)?;
-        for directory in &manifest.lines {
-            resume.lease().workspace().put(Kind::Hint, directory.clone())?;
-        }
-        self.check(&draft.job, &manifest, probes)?;
-        require_unchanged()?;
-        self.publish(resume.lease(), manifest, source)
-    }
-
-    /// The end of a build that has nothing to publish.
-    fn keep(&mut self, version: &Version) -> Result<Summary, Error> {
-        (self.work.change, self.work.reason) = (Change::None, "the source is unchanged".into());
-        if !self.options.dry_run {
-            // The last build may have been killed between its commit and this.
-            Store::open(&self.options.store)?.point_at_newest()?;
-        }
-        Ok(Summary::new(version, Some(version)).unpublished())
-    }
-
-    fn manifest(&self, source: &Source, draft: &Draft, written: &Written) -> Result<Manifest, Error> {
-        let (&Draft { plan, keys, ref below, .. }, Job { set, hash_seed, matrix_seed, .. }) =
-            (draft, draft.job.clone());
-        let (options, encoding, snapshot) = (self.options, &source.encoding, self.snapshot.clone());
-        Description { options, encoding, plan, below, keys, set, hash_seed, matrix_seed, snapshot }.manifest(written)
-    }
-
-    fn publish(&mut self, lease: &Lease, manifest: Manifest, source: &Source) -> Result<Summary, Error> {
-        let (options, keys, parent) = (self.options, manifest.keys, self.head.number);
-        let needs_parent = self.work.change == Change::Layer || options.changes;
-        let parent_digest = self.head.version.as_ref().map(Version::digest);
-        // Another build may have come in between, so the guards look again at what this one would follow.
-        let accept = |head: &Head| {
-            if needs_parent && (head.number, head.version.as_ref().map(Version::digest)) != (parent, parent_digest) {
-                let race = format!(
-                    "another writer published version {} while this update of version {parent} was built",
-                    head.number
-                );
-                return Err(sotto_store::Error::Conflict(race).into());
-            }
-            guards::check_head(options, head)?;
-            guards::check_configuration(options, &source.encoding, head)?;
-            guards::check_size(options, keys, head)
-        };
-        let (version, before) =
-            self.schedule.here(Stage::Publish, || lease.publish(manifest, options.sign_key.as_ref(), accept))?;
-        Ok(Summary::new(&version, before.as_ref()))
+/// Puts together what the steps have returned, for the report.
+fn report_work(findings: Findings, source: &Source, hardware: &Hardware, reuse: Reuse) -> Work {
+    let Findings { reason, advice, key_counts, row_counts } = findings;
+    Work {
+        change: reason.change(),
+        reason: reason.to_string(),
+        advice,
+        added: key_counts.added,
+        changed: key_counts.changed,
+        deleted: key_counts.deleted,
+        device: hardware.device_name(),
+        processor: hardware.processor_name(),
+        reused_shards: reuse.shards,
+        reused_hints: reuse.hints,
+        source_files: source.files.len(),
+        source_rows: source.rows(),
+        null_keys: row_counts.null_keys,
+        duplicates: row_counts.duplicates,
+        record_bytes: row_counts.record_bytes,
     }
 }

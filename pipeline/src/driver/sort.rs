@@ -1,88 +1,136 @@
-//! From the source's rows to a list of records in order of hash, with one for each key.
+//! One pass over the source: from its rows to a list of records in order of hash, with one for each key.
 
-use std::ops::Range;
+use sotto_schemas::Digest;
 
-use super::Driver;
-use crate::error::quote_key;
+use super::context::Context;
+use crate::error::{Error, quote_key};
 use crate::job::Job;
+use crate::options::OnDuplicate;
 use crate::source::Source;
-use crate::stages::shuffle::Shuffle;
-use crate::stages::sift::Sift;
-use crate::work::{List, Runs};
-use crate::{Error, OnDuplicate};
+use crate::stage::Stage;
+use crate::stages::shuffle::{Shuffle, ShuffleOutput};
+use crate::stages::sift::{Duplicate, Sift, SiftOutput};
+use crate::work::files::FileRange;
+use crate::work::{List, Run, Runs};
 
 /// What a pass over the source stores.
+#[derive(Clone, Copy)]
 pub(super) enum Keep<'a> {
     /// Only hashes, digests and lengths.
     Hashes,
     /// Every record.
     Records,
-    /// The records of some rows: for each of the source's splits, the parts of files that list them.
-    Rows(&'a [Vec<(String, Range<u64>)>]),
+    /// The records of some rows. For each of the source's splits, this says where their numbers are listed.
+    Rows(&'a [Vec<FileRange>]),
 }
 
-pub(super) struct Sorted {
+/// What a pass over the source has stored and counted.
+pub(super) struct Pass {
     pub list: List,
+    /// Where the list's records are, if they were kept.
     pub runs: Runs,
-    /// For an audited set, the digest of each bucket's keys.
-    pub digests: Vec<sotto_schemas::Digest>,
+    /// For an audited set, the digest of each hash range's keys.
+    pub key_digests: Vec<Digest>,
+    pub counts: RowCounts,
 }
 
-impl Driver<'_> {
-    pub(super) fn sort(&mut self, job: &Job, source: &Source, keep: Keep<'_>) -> Result<Sorted, Error> {
-        let (on_null_key, on_duplicate) = (self.options.on_null_key, self.options.on_duplicate);
-        let folder = self.scratch_folder();
-        let shuffle = |(split, pieces): (usize, &[_])| Shuffle {
+/// What became of the rows that a pass read.
+#[derive(Clone, Copy)]
+pub(super) struct RowCounts {
+    /// Rows left out for a null key.
+    pub null_keys: u64,
+    /// Rows left out because another had their key.
+    pub duplicates: u64,
+    /// The total length of the records of the rows that were kept.
+    pub record_bytes: u64,
+}
+
+/// Reads the source, sorts its rows by key hash, and keeps one for each key.
+pub(super) fn sort(context: &Context<'_>, job: &Job, source: &Source, keep: Keep<'_>) -> Result<Pass, Error> {
+    let folder = context.schedule.new_scratch_folder();
+    let shuffled = shuffle(context, job, source, keep, &folder)?;
+    let runs: Vec<&Run> = shuffled.iter().flat_map(|output| &output.runs).collect();
+    let sifted = sift(context, job, source, &runs, &folder)?;
+
+    let list = List::new(folder.clone(), sifted.iter().map(|output| &output.list));
+    let counts = RowCounts {
+        null_keys: shuffled.iter().map(|output| output.null_keys).sum(),
+        duplicates: sifted.iter().map(|output| output.duplicates).sum(),
+        record_bytes: list.lengths.bytes(),
+    };
+    // In a set, two rows of a key can disagree only if one may delete it.
+    let rows_can_differ = !job.kind.is_set() || source.wanted.deleted.is_some();
+    if context.options.on_duplicate == OnDuplicate::Error
+        && rows_can_differ
+        && let Some(duplicate) = sifted.iter().filter_map(|output| output.first_duplicate).min()
+    {
+        return Err(explain_duplicate(source, duplicate, counts.duplicates)?);
+    }
+    Ok(Pass {
+        list,
+        runs: Runs { folder, first_rows: runs.iter().map(|run| run.first_row).collect() },
+        key_digests: sifted.iter().filter_map(|output| output.key_digest).collect(),
+        counts,
+    })
+}
+
+/// Runs a task for each of the source's splits that has rows to keep.
+fn shuffle(
+    context: &Context<'_>,
+    job: &Job,
+    source: &Source,
+    keep: Keep<'_>,
+    folder: &str,
+) -> Result<Vec<ShuffleOutput>, Error> {
+    let task = |(split, row_ranges): (usize, &[_])| {
+        let selection = match keep {
+            Keep::Rows(rows) if rows[split].is_empty() => return None,
+            Keep::Rows(rows) => Some(rows[split].clone()),
+            Keep::Hashes | Keep::Records => None,
+        };
+        Some(Shuffle {
             job: job.clone(),
-            folder: folder.clone(),
-            pieces: pieces.to_vec(),
+            folder: folder.into(),
+            row_ranges: row_ranges.to_vec(),
             wanted: source.wanted.clone(),
             encoding: source.encoding.clone(),
-            on_null_key,
+            on_null_key: context.options.on_null_key,
             // A set's records follow from its keys.
-            keeps_records: !matches!(keep, Keep::Hashes) && job.set.is_none(),
-            only: if let Keep::Rows(rows) = keep { Some(rows[split].clone()) } else { None },
-        };
-        let tasks = source.splits().into_iter().enumerate().map(shuffle);
-        let shuffled =
-            self.schedule.run(tasks.filter(|task| task.only.as_ref().is_none_or(|rows| !rows.is_empty())))?;
-        let runs = || shuffled.iter().flat_map(|output| &output.runs);
-
-        let is_ranked = source.wanted.order_by.is_some();
-        let sift = |bucket: usize| {
-            let runs = runs().map(|run| (run.first_row, run.fences[bucket].into()..run.fences[bucket + 1].into()));
-            let runs = runs.filter(|(_, range)| !range.is_empty()).collect();
-            Sift { job: job.clone(), folder: folder.clone(), bucket, runs, on_duplicate, is_ranked }
-        };
-        let sifted = self.schedule.run((0..job.buckets).map(sift))?;
-        let list = List::new(folder.clone(), sifted.iter().map(|bucket| &bucket.list));
-        if !matches!(keep, Keep::Rows(_)) {
-            self.work.source_files = source.files.len();
-            self.work.source_rows = source.rows();
-            self.work.null_keys = shuffled.iter().map(|output| output.null_keys).sum();
-            self.work.duplicates = sifted.iter().map(|bucket| bucket.duplicates).sum();
-            self.work.record_bytes = list.lengths.bytes();
-        }
-
-        let duplicate = sifted.iter().filter_map(|bucket| bucket.first_duplicate).min();
-        // In a set, two rows of a key can disagree only if one may delete it.
-        let can_differ = job.set.is_none() || source.wanted.deleted.is_some();
-        if let Some(rows) = duplicate.filter(|_| on_duplicate == OnDuplicate::Error && can_differ) {
-            let ((key, first), (_, second)) = (source.locate(rows.first)?, source.locate(rows.second)?);
-            let all = self.work.duplicates;
-            let others = if all > 1 { format!(" ({all} rows repeat a key in all)") } else { String::new() };
-            return Err(Error::input(format!("key {} appears twice: {first}, {second}{others}", quote_key(&key)))
-                .help("keep one with --on-duplicate first or --on-duplicate last"));
-        }
-        Ok(Sorted {
-            list,
-            digests: sifted.iter().filter_map(|bucket| bucket.digest).collect(),
-            runs: Runs { folder, first_rows: runs().map(|run| run.first_row).collect() },
+            keeps_records: !matches!(keep, Keep::Hashes) && !job.kind.is_set(),
+            selection,
         })
-    }
+    };
+    context.schedule.run(Stage::Shuffle, source.splits().into_iter().enumerate().filter_map(task))
+}
 
-    /// A folder that no earlier stage has used, so that a task of one that is still running somewhere can do no harm.
-    pub(super) fn scratch_folder(&self) -> String {
-        format!("{}/{}", crate::job::SCRATCH, self.schedule.reports.len())
-    }
+/// Runs a task for each hash range.
+fn sift(
+    context: &Context<'_>,
+    job: &Job,
+    source: &Source,
+    runs: &[&Run],
+    folder: &str,
+) -> Result<Vec<SiftOutput>, Error> {
+    let task = |hash_range: usize| Sift {
+        job: job.clone(),
+        folder: folder.into(),
+        hash_range,
+        runs: runs
+            .iter()
+            .map(|run| (run.first_row, run.entries_in(hash_range)))
+            .filter(|(_, entries)| !entries.is_empty())
+            .collect(),
+        on_duplicate: context.options.on_duplicate,
+        is_ranked: source.wanted.order_by.is_some(),
+    };
+    context.schedule.run(Stage::Sift, (0..job.hash_ranges).map(task))
+}
+
+/// The refusal that names a repeated key and its first two rows, for which those are read again.
+fn explain_duplicate(source: &Source, duplicate: Duplicate, all: u64) -> Result<Error, Error> {
+    let (key, first) = source.locate(duplicate.first_row)?;
+    let (_, second) = source.locate(duplicate.second_row)?;
+    let others = if all > 1 { format!(" ({all} rows repeat a key in all)") } else { String::new() };
+    Ok(Error::input(format!("key {} appears twice: {first}, {second}{others}", quote_key(&key)))
+        .help("keep one with --on-duplicate first or --on-duplicate last"))
 }

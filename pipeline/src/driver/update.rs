@@ -1,203 +1,236 @@
-//! Building on the version before: finding what has changed, and choosing between a layer and a new base.
-//!
-//! A whole source is first read for its digests alone, and then again for the rows that have changed. So an update
-//! writes no more than it publishes.
+//! Choosing between a new base, a layer over the version before, and nothing at all.
 
-use sotto_pir::Feature;
-use sotto_pir::plan::{LAYER_TRIES, Lengths, Plan, layers_to_keep};
-use sotto_schemas::{BlindKeyId, Version};
+use std::ops::Range;
 
-use super::layer::Draft;
-use super::sort::Keep;
-use super::{Driver, guards};
+use sotto_pir::Plan;
+use sotto_pir::plan::{Footprint, LAYER_TRIES, LayerPlanner, LayerShape, MAX_LAYERS};
+use sotto_schemas::{PartitionView, Version, manifest};
+
+use super::changes::Changes;
+use super::context::Context;
+use super::draft::{self, Draft};
+use super::guards;
+use super::reason::{BaseReason, Reason};
+use super::sort::{Keep, RowCounts, sort};
+use crate::error::Error;
 use crate::job::Job;
+use crate::layer_plan::LayerPlan;
+use crate::options::Options;
+use crate::planned_for::PlannedFor;
 use crate::source::Source;
-use crate::stages::compare::{Compare, changed_rows};
-use crate::stages::merge::Merge;
-use crate::work::{List, Runs};
-use crate::{Change, Error};
+use crate::stages::compare::KeyCounts;
+use crate::work::List;
 
-/// What became of an update.
-pub(super) enum Update {
-    Unchanged(Version),
-    Drafted(Box<Draft>),
-    /// The whole source must be built.
-    Anew,
+/// All layers above a base may together cost this many times less than the base. Past that, a new base is made.
+const BASE_TO_LAYERS: u64 = 4;
+
+/// What a build will do, and what it has found on the way to deciding that.
+pub(super) struct Decision {
+    pub outcome: Outcome,
+    pub findings: Findings,
 }
 
-/// The keys whose records differ from the parent's.
-struct Changes {
-    list: List,
-    /// For each of the parent's layers, the records that stay the newest of their keys.
-    live: Vec<Lengths>,
-    /// Where the changed records are, once they have been stored.
-    runs: Option<Runs>,
-    /// For each of the source's splits, the parts of files that list its changed rows.
-    rows: Vec<Vec<(String, std::ops::Range<u64>)>>,
-    /// The same keys, with their places in `runs`, if those come from a second reading.
-    reread: Option<List>,
-    keys: u64,
+/// What a build will do.
+pub(super) enum Outcome {
+    /// Leave the store at this version.
+    Keep(Version),
+    /// Write this base or layer.
+    Write(Box<Draft>),
 }
 
-impl Driver<'_> {
-    pub(super) fn update(&mut self, job: &Job, source: &Source) -> Result<Update, Error> {
-        let Some(parent) = self.head.version.clone() else {
-            self.work.reason = "it is the store's first version".into();
-            return Ok(Update::Anew);
-        };
-        let mut reason = self.reason_for_base(&parent);
-        if reason.is_none() || self.options.changes {
-            let job = job.on_top_of(&self.options.store, &parent)?;
-            let mut changes = self.compare(&job, source, &parent)?;
-            guards::check_size(self.options, changes.keys, &self.head)?;
-            if reason.is_none() && changes.list.lengths.records() == 0 {
-                return Ok(Update::Unchanged(parent));
-            } else if reason.is_none()
-                && (!self.options.goals.scheme.has(Feature::RowHint) || self.options.goals.partitions() > 1)
-            {
-                reason = Some("such a table has no layers".into());
-            } else if reason.is_none() {
-                match self.draft_layer(&job, source, &parent, &mut changes)? {
-                    Ok(draft) => return Ok(Update::Drafted(Box::new(draft))),
-                    Err(why_not) => reason = Some(why_not.into()),
-                }
-            }
-            if self.options.changes {
-                // There is no lake to read, so the new base takes its other records from the old table.
-                self.work.reason = reason.unwrap_or_default();
-                let list = self.merge(&job, &changes, 0)?;
-                let draft = self.draft_base(&job.with_new_matrix(), list, changes.runs.unwrap_or_default())?;
-                return Ok(Update::Drafted(Box::new(draft)));
-            }
+/// What the report says of a decision.
+pub(super) struct Findings {
+    pub reason: Reason,
+    pub advice: Option<String>,
+    pub key_counts: KeyCounts,
+    pub row_counts: RowCounts,
+}
+
+/// Reads the source, decides what the store needs, and drafts that.
+pub(super) fn decide(context: &Context<'_>, job: &Job, source: &Source) -> Result<Decision, Error> {
+    let options = context.options;
+    let Some(parent) = &context.head.version else {
+        return base_from_source(context, job, source, BaseReason::FirstVersion);
+    };
+    let forced_base = match reason_for_base(options, parent) {
+        Some(reason) if !options.changes => return base_from_source(context, job, source, reason),
+        reason => reason,
+    };
+
+    let update_job = job.on_top_of(&options.store, parent)?;
+    let changes = Changes::find(context, &update_job, source, parent)?;
+    guards::check_size(options, changes.keys_after, &context.head)?;
+    let reason = match forced_base {
+        Some(reason) => reason,
+        None if changes.list.keys() == 0 => {
+            let findings = findings_of(&changes, Reason::NoChanges, None);
+            return Ok(Decision { outcome: Outcome::Keep(parent.clone()), findings });
         }
-        self.work.reason = reason.unwrap_or_default();
-        Ok(Update::Anew)
+        None => match draft_layer(context, &update_job, source, parent, &changes)? {
+            Ok(draft) => {
+                let absorbed_layers = changes.live.len() - draft.below.len();
+                let findings = findings_of(&changes, Reason::Layer { absorbed_layers }, None);
+                return Ok(Decision { outcome: Outcome::Write(Box::new(draft)), findings });
+            }
+            Err(reason) => reason,
+        },
+    };
+    if options.changes {
+        base_from_parent(context, &update_job, source, &changes, reason)
+    } else {
+        base_from_source(context, job, source, reason)
     }
+}
 
-    fn reason_for_base(&self, parent: &Version) -> Option<String> {
-        let (old, new) = (&parent.manifest().planned_for, self.options.planned_for());
-        if self.options.full {
-            Some("--full was given".into())
-        } else if self.options.reconfigure {
-            Some("--reconfigure was given".into())
-        } else if parent.manifest().blind_key != self.options.blind_key.as_ref().map(BlindKeyId::of) {
-            Some("--blind-key is another".into())
-        } else if *old != new {
-            Some(format!("the old base was planned for {old}, not {new}"))
-        } else {
-            (parent.sizes(None).hint_bytes > self.options.goals.max_hint).then(|| "the hint passed --max-hint".into())
+/// Why the options call for a new base whatever has changed, if they do.
+fn reason_for_base(options: &Options, parent: &Version) -> Option<BaseReason> {
+    let goals = options.goals();
+    let stored = &parent.manifest().planned_for;
+    let wanted = PlannedFor::new(options.scheme, &goals);
+    if options.full {
+        Some(BaseReason::Full)
+    } else if options.reconfigure {
+        Some(BaseReason::Reconfigure)
+    } else if parent.manifest().blind_key != options.blind_key_id() {
+        Some(BaseReason::OtherBlindKey)
+    } else if PlannedFor::parse(stored) != Some(wanted) {
+        Some(BaseReason::OtherPlan { stored: stored.clone(), wanted })
+    } else if parent.first_partition().sizes(None).hint_bytes > goals.max_hint {
+        Some(BaseReason::OldHintTooLarge)
+    } else {
+        None
+    }
+}
+
+/// Drafts a base from a source that holds the whole table.
+fn base_from_source(context: &Context<'_>, job: &Job, source: &Source, reason: BaseReason) -> Result<Decision, Error> {
+    let keep = if context.options.dry_run { Keep::Hashes } else { Keep::Records };
+    let pass = sort(context, job, source, keep)?;
+    guards::check_size(context.options, pass.list.keys(), &context.head)?;
+    let draft = Draft::base(context, job.clone(), &pass.list, pass.runs, &pass.key_digests)?;
+    let findings = Findings {
+        reason: Reason::Base(reason),
+        advice: advise(context, &draft, &pass.list),
+        key_counts: KeyCounts { added: draft.keys, changed: 0, deleted: 0 },
+        row_counts: pass.counts,
+    };
+    Ok(Decision { outcome: Outcome::Write(Box::new(draft)), findings })
+}
+
+/// Drafts a base from a source of changes. There is no lake to read, so it takes its other records from the old table.
+fn base_from_parent(
+    context: &Context<'_>,
+    job: &Job,
+    source: &Source,
+    changes: &Changes,
+    reason: BaseReason,
+) -> Result<Decision, Error> {
+    let records = changes.records(context, job, source)?;
+    let list = changes.merge(context, job, &records, 0)?;
+    let draft = Draft::base(context, job.with_new_matrix(), &list, records.runs, &[])?;
+    let findings = findings_of(changes, Reason::Base(reason), advise(context, &draft, &list));
+    Ok(Decision { outcome: Outcome::Write(Box::new(draft)), findings })
+}
+
+/// Tells the user of a cheaper way to build a base, if there is one, and returns it for the report.
+fn advise(context: &Context<'_>, draft: &Draft, list: &List) -> Option<String> {
+    let advice = draft::advice(context.options, &draft.layer.plan, &list.lengths)?;
+    context.schedule.note(&advice);
+    Some(advice)
+}
+
+fn findings_of(changes: &Changes, reason: Reason, advice: Option<String>) -> Findings {
+    Findings { reason, advice, key_counts: changes.key_counts, row_counts: changes.row_counts }
+}
+
+/// One try at a layer.
+struct Attempt {
+    /// How many of the parent's layers stay under it. It absorbs the others.
+    kept_layers: usize,
+    /// How many plans for the same records have failed to peel.
+    failures: u32,
+}
+
+/// Drafts a layer that holds the changes, or says why there must be a new base instead.
+fn draft_layer(
+    context: &Context<'_>,
+    job: &Job,
+    source: &Source,
+    parent: &Version,
+    changes: &Changes,
+) -> Result<Result<Draft, BaseReason>, Error> {
+    let table = parent.first_partition();
+    let settings = parent.manifest().scheme.settings();
+    let planner = match settings.name().layer_planner(table.layout().geometry()) {
+        Some(planner) if parent.kind().partitions() == 1 => planner,
+        _ => return Ok(Err(BaseReason::NoLayers)),
+    };
+
+    // The changed rows are read only once some layer is worth trying, and then serve all attempts.
+    let mut stored_records = None;
+    for Attempt { kept_layers, failures } in attempts(&planner, changes) {
+        let shape = planner.plan(&changes.merged_lengths(kept_layers), failures);
+        if let Some(reason) = objection(context.options, &planner, &table, kept_layers, &shape) {
+            return Ok(Err(reason));
         }
-    }
-
-    fn compare(&mut self, job: &Job, source: &Source, parent: &Version) -> Result<Changes, Error> {
-        let is_whole = !self.options.changes;
-        let sorted =
-            self.sort(job, source, if is_whole || self.options.dry_run { Keep::Hashes } else { Keep::Records })?;
-        let splits: Vec<u64> = source.splits().iter().map(|pieces| pieces[0].row_in_source).collect();
-        let folder = self.scratch_folder();
-        let compare = |bucket| Compare {
-            job: job.clone(),
-            bucket,
-            source: sorted.list.part(bucket),
-            parent_keys: parent.manifest().keys,
-            whole_in: is_whole.then(|| splits.clone()),
-            folder: folder.clone(),
+        let records = match &stored_records {
+            Some(records) => records,
+            None => stored_records.insert(changes.records(context, job, source)?),
         };
-        let compared = self.schedule.run((0..job.buckets).map(compare))?;
-        let work = &mut self.work;
-        (work.added, work.changed, work.deleted) =
-            compared.iter().fold((0, 0, 0), |(a, c, d), b| (a + b.added, c + b.changed, d + b.deleted));
-
-        let rows = |split: usize| {
-            let parts = compared
-                .iter()
-                .enumerate()
-                .map(|(number, bucket)| (number, bucket.fences[split]..bucket.fences[split + 1]));
-            parts
-                .filter(|(_, range)| !range.is_empty())
-                .map(|(number, range)| (changed_rows(&folder, number), range))
-                .collect()
-        };
-        let live = |layer: usize| compared.iter().flat_map(|bucket| &bucket.live[layer]).copied().collect();
-        Ok(Changes {
-            list: List::new(folder.clone(), compared.iter().map(|bucket| &bucket.list)),
-            live: (0..parent.layout().layers().len()).map(live).collect(),
-            rows: (0..if is_whole { splits.len() } else { 0 }).map(rows).collect(),
-            runs: (!is_whole || self.options.dry_run || job.set.is_some()).then_some(sorted.runs),
-            reread: None,
-            keys: (parent.manifest().keys + work.added).saturating_sub(work.deleted),
-        })
-    }
-
-    /// The layer, or why there must be a new base instead.
-    fn draft_layer(
-        &mut self,
-        job: &Job,
-        source: &Source,
-        parent: &Version,
-        changes: &mut Changes,
-    ) -> Result<Result<Draft, &'static str>, Error> {
-        let (geometry, layers) = (parent.layout().geometry(), &parent.manifest().partition.layers);
-        let hint_bytes = |kept: usize| {
-            parent
-                .shards()
-                .iter()
-                .filter(|shard| shard.layer < kept)
-                .filter_map(|shard| Some(shard.hint?.bytes))
-                .sum::<u64>()
-        };
-        // Absorbed layers can keep a layer from peeling, so the later tries go without them.
-        let absorbing = layers_to_keep(&changes.list.lengths, &changes.live, geometry);
-        let alone = layers.len().min(sotto_pir::plan::MAX_LAYERS - 1);
-        let tries = (absorbing < alone)
-            .then_some((absorbing, 0))
-            .into_iter()
-            .chain((0..LAYER_TRIES).map(|failures| (alone, failures)));
-        for (kept, failures) in tries {
-            let lengths: Lengths =
-                changes.live[kept..].iter().chain([&changes.list.lengths]).flat_map(Lengths::classes).collect();
-            let plan = Plan::layer(&lengths, geometry, failures);
-            let all = hint_bytes(kept) + plan.hint_bytes();
-            if all - hint_bytes(1) > hint_bytes(1) / 4 {
-                return Ok(Err("the layers would have passed a quarter of the base"));
-            } else if all > self.options.goals.max_hint {
-                return Ok(Err("a layer would have passed --max-hint"));
-            }
-            if changes.runs.is_none() {
-                let sorted = self.sort(job, source, Keep::Rows(&changes.rows))?;
-                (changes.runs, changes.reread) = (Some(sorted.runs), Some(sorted.list));
-            }
-            let list = self.merge(job, changes, kept)?;
-            let Some(mut draft) = self.peel(job, plan, &list, true)? else { continue };
-            (draft.runs, draft.below, draft.keys) =
-                (changes.runs.clone().unwrap_or_default(), layers[..kept].to_vec(), changes.keys);
-            if draft.scheme().is_err() {
-                return Ok(Err("the table has no room for another layer"));
-            }
-            self.work.change = Change::Layer;
-            self.work.reason = match layers.len() - kept {
-                0 => "the changes are few".into(),
-                absorbed => format!("the changes are few, and it absorbs {absorbed} of the earlier layers"),
-            };
-            return Ok(Ok(draft));
+        let list = changes.merge(context, job, records, kept_layers)?;
+        let below = parent.manifest().partition.layers[..kept_layers].to_vec();
+        let shapes_below = below.iter().map(manifest::Layer::shape).collect();
+        let layer = LayerPlan::above(shapes_below, Plan { shape, settings }, job.kind, parent.manifest().set);
+        let Some(shards) = draft::peel(context, job, &layer, &list)? else { continue };
+        if layer.scheme(&job.matrix_seed).is_err() {
+            return Ok(Err(BaseReason::NoRoom));
         }
-        Ok(Err("no layer over the old base's columns would peel"))
+        let runs = records.runs.clone();
+        return Ok(Ok(Draft { job: job.clone(), layer, shards, runs, below, keys: changes.keys_after }));
     }
+    Ok(Err(BaseReason::NoLayerPeels))
+}
 
-    /// The changes together with what is live in all but the lowest `kept` layers.
-    fn merge(&mut self, job: &Job, changes: &Changes, kept: usize) -> Result<List, Error> {
-        let folder = self.scratch_folder();
-        let absorbed: u64 = changes.live[kept..].iter().map(Lengths::records).sum();
-        let merge = |bucket| Merge {
-            job: job.clone(),
-            bucket,
-            changes: changes.list.part(bucket),
-            reread: changes.reread.as_ref().map(|list| list.part(bucket)),
-            kept,
-            absorbed,
-            folder: folder.clone(),
-        };
-        let merged = self.schedule.run((0..job.buckets).map(merge))?;
-        Ok(List::new(folder, merged.iter()))
+/// The layers to try, in order. The first absorbs as many earlier layers as is cheap. Absorbed layers can keep a layer
+/// from peeling, so the later ones absorb only what they must, and each has more room than the last.
+fn attempts(planner: &LayerPlanner, changes: &Changes) -> Vec<Attempt> {
+    let fewest_kept = planner.layers_to_keep(&changes.list.lengths, &changes.live);
+    let most_kept = changes.live.len().min(MAX_LAYERS - 1);
+    let mut attempts = Vec::new();
+    if fewest_kept < most_kept {
+        attempts.push(Attempt { kept_layers: fewest_kept, failures: 0 });
+    }
+    attempts.extend((0..LAYER_TRIES).map(|failures| Attempt { kept_layers: most_kept, failures }));
+    attempts
+}
+
+/// Why a layer of this shape over the lowest `kept_layers` of a table would cost too much, if it would.
+fn objection(
+    options: &Options,
+    planner: &LayerPlanner,
+    table: &PartitionView,
+    kept_layers: usize,
+    shape: &LayerShape,
+) -> Option<BaseReason> {
+    let base = footprint(table, 0..1);
+    let kept = footprint(table, 1..kept_layers);
+    let new = planner.footprint(shape);
+    let above_base =
+        Footprint { hint_bytes: kept.hint_bytes + new.hint_bytes, table_bytes: kept.table_bytes + new.table_bytes };
+    if planner.price(above_base) > planner.price(base) / BASE_TO_LAYERS {
+        Some(BaseReason::LayersTooCostly)
+    } else if base.hint_bytes + above_base.hint_bytes > options.goals().max_hint {
+        Some(BaseReason::LayerHintTooLarge)
+    } else {
+        None
+    }
+}
+
+/// The room that some of a table's layers take, with their derived shards.
+fn footprint(table: &PartitionView, layers: Range<usize>) -> Footprint {
+    let shards = || table.shards().iter().filter(|shard| layers.contains(&shard.spec.layer));
+    Footprint {
+        hint_bytes: shards().filter_map(|shard| shard.hint).map(|hint| hint.bytes).sum(),
+        table_bytes: shards().map(|shard| shard.table.bytes).sum(),
     }
 }

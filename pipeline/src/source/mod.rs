@@ -12,6 +12,8 @@ mod columns;
 mod discovery;
 mod encoding;
 mod file;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod import;
 mod int96;
 mod json;
@@ -34,7 +36,6 @@ pub(crate) use file::SourceFile;
 pub use import::{Import, Importer, NoImporter, stage_file};
 pub(crate) use import::{StagedTable, stage_table};
 pub(crate) use order::Rank;
-#[allow(unused_imports)] // TRANSITIONAL: until lib.rs exports it.
 pub use panics::silence_caught_panics;
 pub use preview::each_value;
 pub(crate) use reader::{FileSurvey, Reader};
@@ -42,20 +43,3 @@ pub(crate) use rows::{BadRow, Rows};
 pub(crate) use split::{RowRange, Source};
 pub use table_format::{MEMORY_SCHEME, TableFormat};
 pub(crate) use wanted::WantedColumns;
-
-pub use stage_file as stage_part; // TRANSITIONAL
-pub(crate) type Found = Discovery; // TRANSITIONAL
-pub(crate) type Piece = RowRange; // TRANSITIONAL
-pub(crate) type Wanted = WantedColumns; // TRANSITIONAL
-
-// TRANSITIONAL
-pub(crate) fn import(
-    (format, location): (TableFormat, &str),
-    snapshot: Option<&str>,
-    wanted: &WantedColumns,
-    importer: &dyn Importer,
-    workspace: &sotto_store::Workspace,
-) -> Result<(Vec<SourceFile>, Option<String>), crate::error::Error> {
-    let StagedTable { files, snapshot } = stage_table(format, location, snapshot, wanted, importer, workspace)?;
-    Ok((files, snapshot))
-}

@@ -28,7 +28,6 @@ pub fn silence_caught_panics() {
 
 /// The result of `work`, or `None` if it panicked. What it was changing must not be used after that.
 pub(super) fn catch<T>(work: impl FnOnce() -> T) -> Option<T> {
-    silence_caught_panics(); // TRANSITIONAL: until the binary and the Python extension call it.
     IS_CATCHING.set(true);
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     IS_CATCHING.set(false);

@@ -1,109 +1,166 @@
-//! Compare: one bucket of the source against the parent's indexes.
+//! Compare: one hash range of the source against the parent's indexes.
+
+use std::iter::Sum;
 
 use serde::{Deserialize, Serialize};
 use sotto_pir::plan::{Class, Lengths};
 use sotto_schemas::index::IndexEntry;
+use sotto_store::Workspace;
 
-use super::{Stage, Task};
-use crate::Error;
+use super::task::{Task, TaskType};
+use crate::error::Error;
 use crate::job::Job;
-use crate::work::{self, ENTRY_BYTES, Entry, ListPart, Listed};
+use crate::needs::Needs;
+use crate::work::files::{self, FileRange};
+use crate::work::{ENTRY_BYTES, Entry, ListFile, ListFileSummary, pair_by_key};
 
+/// The entries are held as read and as sorted, and all of them may have changed.
+const COPIES: u64 = 3;
+
+/// The task that writes one file of the list of changes.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Compare {
     pub job: Job,
-    pub bucket: usize,
-    pub source: ListPart,
+    pub hash_range: usize,
+    /// The hash range's file of the source's list.
+    pub source: ListFile,
+    pub coverage: Coverage,
+    /// How many keys the parent has in all hash ranges.
     pub parent_keys: u64,
-    /// If the source is the whole table, so that a key that it lacks is deleted: the first row of each of its splits.
-    pub whole_in: Option<Vec<u64>>,
+    /// Where the list of changes goes.
     pub folder: String,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Compared {
-    /// The records that differ, deletions included.
-    pub list: Listed,
+/// How much of the table a source holds.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Coverage {
+    /// All of it, so a key that the source lacks is deleted. The rows that have changed will be read again.
+    WholeTable {
+        /// The first row of each of the source's splits.
+        split_starts: Vec<u64>,
+    },
+    /// Only changes, so a key that the source lacks stays as it is.
+    Changes,
+}
+
+/// How many keys differ from the version before, and in what way.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct KeyCounts {
     pub added: u64,
     pub changed: u64,
     pub deleted: u64,
+}
+
+impl Sum for KeyCounts {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |total, more| Self {
+            added: total.added + more.added,
+            changed: total.changed + more.changed,
+            deleted: total.deleted + more.deleted,
+        })
+    }
+}
+
+/// What a [`Compare`] found.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CompareOutput {
+    /// The records that differ, deletions included.
+    pub list: ListFileSummary,
+    pub counts: KeyCounts,
     /// For each of the parent's layers, the records that stay the newest of their keys.
     pub live: Vec<Vec<Class>>,
-    /// Where each split starts in [`changed_rows`], and where the last one ends.
-    pub fences: Vec<u64>,
+    /// If the source is the whole table, where its new and changed rows are listed.
+    pub changed_rows: Option<ChangedRows>,
 }
 
-/// The file with the numbers of a bucket's new and changed rows, rising.
-pub(crate) fn changed_rows(folder: &str, bucket: usize) -> String {
-    format!("{folder}/bucket-{bucket}.rows")
+/// A work file with the numbers of one hash range's new and changed rows, in rising order.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ChangedRows {
+    file: String,
+    /// Where each of the source's splits starts in the file, and where the last one ends.
+    fences: Vec<u64>,
 }
 
-/// Pairs the entries of two lists by key.
-pub(super) fn join<'a>(
-    mut new: &'a [Entry],
-    mut old: &'a [Entry],
-) -> impl Iterator<Item = (Option<&'a Entry>, Option<&'a Entry>)> {
-    std::iter::from_fn(move || {
-        let key = new.first().into_iter().chain(old.first()).map(Entry::key).min()?;
-        let take = |list: &mut &'a [Entry]| {
-            list.first().filter(|entry| entry.key() == key).and_then(|_| list.split_off_first())
-        };
-        Some((take(&mut new), take(&mut old)))
-    })
+impl ChangedRows {
+    /// The range of the file that lists the rows of one split, unless there are none.
+    pub fn of_split(&self, split: usize) -> Option<FileRange> {
+        let items = self.fences[split]..self.fences[split + 1];
+        if items.is_empty() { None } else { Some(FileRange { file: self.file.clone(), items }) }
+    }
 }
 
 impl Task for Compare {
-    const STAGE: Stage = Stage::Compare;
-    type Output = Compared;
+    const TYPE: TaskType = TaskType::Compare;
+    type Output = CompareOutput;
 
-    fn memory(&self) -> u64 {
-        3 * ENTRY_BYTES * (self.source.keys + self.parent_keys / self.job.buckets as u64)
+    fn needs(&self) -> Needs {
+        let keys = self.source.keys + self.parent_keys / self.job.hash_ranges as u64;
+        Needs::one_thread(COPIES * ENTRY_BYTES * keys)
     }
 
-    fn run(&self) -> Result<Compared, Error> {
-        let (workspace, parent) = (self.job.workspace()?, self.job.parent()?);
-        let source = ListPart::read(std::slice::from_ref(&self.source), &workspace)?;
-        let stored = parent.newest(self.bucket, self.job.buckets, 0)?;
+    fn run(&self) -> Result<CompareOutput, Error> {
+        let workspace = self.job.workspace()?;
+        let parent = self.job.parent()?;
+        let source = self.source.read(&workspace)?;
+        let stored = parent.newest_entries(self.hash_range, self.job.hash_ranges, 0)?;
 
-        let (mut changes, mut added, mut changed, mut deleted) = (Vec::new(), 0, 0, 0);
-        let mut live = vec![Vec::new(); parent.version.layout().layers().len()];
-        let value = |entry: Option<&Entry>| entry.map(|entry| entry.head).filter(|head| !head.is_deleted());
-        for (new, old) in join(&source, &stored) {
-            let says_nothing = new.is_none() && self.whole_in.is_none();
-            match (value(new), value(old)) {
-                (now, before) if says_nothing || now == before => {
-                    old.into_iter().for_each(|old| live[old.layer().unwrap_or(0)].push(old.length()));
+        let mut changes = Vec::new();
+        let mut counts = KeyCounts::default();
+        let mut live = vec![Vec::new(); parent.layers()];
+        for (new, old) in pair_by_key(&source, &stored) {
+            let is_unmentioned = new.is_none() && matches!(self.coverage, Coverage::Changes);
+            match (value_of(new), value_of(old)) {
+                (now, before) if is_unmentioned || now == before => {
+                    if let Some(old) = old {
+                        live[old.layer().unwrap_or(0)].push(old.length());
+                    }
                 }
                 (None, Some(before)) => {
-                    deleted += 1;
-                    changes.push(Entry::from_source(IndexEntry::deleted(before.key), 0, 0));
+                    counts.deleted += 1;
+                    changes.push(Entry::deletion(before.key));
                 }
-                (_, before) => {
-                    *(if before.is_some() { &mut changed } else { &mut added }) += 1;
+                (_, Some(_)) => {
+                    counts.changed += 1;
+                    changes.extend(new.copied());
+                }
+                (_, None) => {
+                    counts.added += 1;
                     changes.extend(new.copied());
                 }
             }
         }
 
-        let mut fences = Vec::new();
-        if let Some(splits) = &self.whole_in {
-            let mut rows: Vec<u64> = changes.iter().filter(|entry| entry.is_in_run()).map(|entry| entry.row).collect();
-            rows.sort_unstable();
-            fences.extend(splits.iter().chain([&u64::MAX]).map(|first| rows.partition_point(|row| row < first) as u64));
-            work::write(&workspace, &changed_rows(&self.folder, self.bucket), rows)?;
-        }
-        let live = live.into_iter().map(|lengths| Lengths::of(lengths).classes().collect()).collect();
-        Ok(Compared {
-            list: Listed::write(&workspace, &self.folder, self.bucket, changes)?,
-            added,
-            changed,
-            deleted,
-            live,
-            fences,
+        let changed_rows = match &self.coverage {
+            Coverage::WholeTable { split_starts } => Some(self.list_rows(&workspace, &changes, split_starts)?),
+            Coverage::Changes => None,
+        };
+        Ok(CompareOutput {
+            list: ListFile::write(&workspace, &self.folder, self.hash_range, changes)?,
+            counts,
+            live: live.into_iter().map(|lengths| Lengths::of(lengths).classes().collect()).collect(),
+            changed_rows,
         })
     }
 
-    fn written(output: &Compared) -> u64 {
-        output.list.keys() * ENTRY_BYTES
+    fn bytes_written(output: &CompareOutput) -> u64 {
+        output.list.bytes()
     }
+}
+
+impl Compare {
+    /// Writes the numbers of the rows that hold the new and changed records.
+    fn list_rows(&self, workspace: &Workspace, changes: &[Entry], split_starts: &[u64]) -> Result<ChangedRows, Error> {
+        let mut rows: Vec<u64> = changes.iter().filter(|entry| entry.is_in_run()).map(|entry| entry.row).collect();
+        rows.sort_unstable();
+        let fence = |start: &u64| rows.partition_point(|row| row < start) as u64;
+        let fences = split_starts.iter().map(fence).chain([rows.len() as u64]).collect();
+        let file = format!("{}/range-{}.rows", self.folder, self.hash_range);
+        files::write(workspace, &file, rows)?;
+        Ok(ChangedRows { file, fences })
+    }
+}
+
+/// The digest and length of an entry's value, unless there is no entry or it is a deletion.
+fn value_of(entry: Option<&Entry>) -> Option<IndexEntry> {
+    entry.map(|entry| entry.head).filter(|head| !head.is_deleted())
 }

@@ -1,150 +1,149 @@
-//! Encode: one shard of the table, with its spill and its index.
+//! Encode: one shard of bands, with its spill and its index.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use sotto_kernels::Kernel;
-use sotto_pir::scheme::Extent;
+use sotto_pir::band::Member;
+use sotto_pir::scheme::{Public, ShardSpec};
 use sotto_pir::spill;
 use sotto_schemas::index::Index;
 use sotto_schemas::paths::Kind;
 use sotto_schemas::{Object, objects};
-
-use sotto_store::Workspace;
+use sotto_store::{Workspace, Write};
 
 use super::check::Probe;
-use super::{Stage, Task, checkpoint};
-use crate::Error;
-use crate::records::Records;
-use crate::shard::ShardPlan;
-use crate::work::Runs;
+use super::outputs::{self, Download, StoredShard, TableBuffer};
+use super::task::{Task, TaskType};
+use crate::error::Error;
+use crate::needs::Needs;
+use crate::records::{Handle, Records};
+use crate::shard_plan::ShardPlan;
+use crate::work::{Entry, Runs};
 
+/// The task that writes one shard of bands.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Encode {
     pub shard: ShardPlan,
+    pub spec: ShardSpec,
     pub band_seeds: Vec<u32>,
+    /// Where the records are that come from the source.
     pub runs: Runs,
-    pub extent: Extent,
-    /// The scheme's shard of level 1, if that comes first.
-    pub precomputed: Option<Encoded>,
+    /// What the scheme's writer needs of the layer's shard from the seed, if it has one.
+    pub from_seed: Option<BodyPrefix>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Encoded {
-    pub number: u32,
-    pub extent: Extent,
+/// The first bytes of the body of a stored table.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct BodyPrefix {
     pub table: Object,
+    pub bytes: u64,
+}
+
+/// What an [`Encode`] wrote.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct EncodeOutput {
+    pub shard: StoredShard,
     pub index: Option<Object>,
-    pub spill_bytes: u64,
     /// Keys for the check to look up.
     pub probes: Vec<Probe>,
 }
 
-impl Encoded {
-    /// Stores the table that `fill` writes, as a shard without keys.
-    pub fn write(
-        workspace: &Workspace,
-        number: u32,
-        extent: Extent,
-        fill: impl FnOnce(&mut [u8]) -> Result<(), Error>,
-    ) -> Result<Self, Error> {
-        let mut object = vec![0; objects::table_len(&extent) as usize];
-        let (header, body) = object.split_at_mut(objects::HEADER);
-        header.copy_from_slice(&objects::table_header(&extent));
-        fill(body)?;
-        Ok(Self {
-            number,
-            extent,
-            table: workspace.put(Kind::Table, object.into())?,
-            index: None,
-            spill_bytes: 0,
-            probes: Vec::new(),
-        })
-    }
-}
-
-pub(crate) fn spill_file(shard: u32) -> String {
-    format!("done/spill-{shard}")
-}
-
-/// The file that holds a shard's [`Encoded`] once all of that is written.
-pub(crate) fn encoded_file(shard: u32) -> String {
-    format!("done/shard-{shard}")
-}
-
 impl Task for Encode {
-    const STAGE: Stage = Stage::Encode;
-    type Output = Encoded;
+    const TYPE: TaskType = TaskType::Encode;
+    type Output = EncodeOutput;
 
-    fn memory(&self) -> u64 {
-        let plan = &self.shard.plan;
-        // The records, the table and one lane; and the spill as read and as written.
-        let plain = (self.shard.rows().len() + plan.lane_width as usize) as u64 * plan.geometry.columns() as u64;
-        let precomputed = self.precomputed.as_ref().map_or(0, |shard| shard.extent.needed_by_writers as u64);
-        plain
-            + objects::table_len(&self.extent)
-            + precomputed
-            + 2 * plan.spill_bytes / u64::from(plan.shards)
-            + self.shard.index_memory()
+    fn needs(&self) -> Needs {
+        let shape = self.shard.shape();
+        let columns = shape.geometry.columns() as u64;
+        let records = (self.shard.bands().len() * shape.band_rows()) as u64 * columns;
+        let one_lane = u64::from(shape.lane_width) * columns;
+        let from_seed = self.from_seed.map_or(0, |prefix| prefix.bytes);
+        // The spill is held both as read and as written.
+        let spill = 2 * shape.spill_bytes / u64::from(shape.shards);
+        let table = objects::table_len(&self.spec);
+        Needs::one_thread(records + one_lane + table + from_seed + spill + self.shard.entries_memory())
     }
 
-    fn run(&self) -> Result<Encoded, Error> {
-        let Self { shard, band_seeds, runs, extent, precomputed } = self;
-        let (workspace, plan, base) = (shard.job.workspace()?, &shard.plan, shard.base()?);
-        let mut entries = shard.entries(&workspace)?;
-        // Every Bloom filter has the same keys.
-        let index = (!shard.job.is_audited() || shard.number == 0)
-            .then(|| Index::write(&shard.job.digest_key, entries.iter().map(|entry| entry.head)));
-        let index = index.map(|index| workspace.put(Kind::Index, index)).transpose()?;
-        shard.salt(&mut entries);
-        let records = Records::gather(&shard.job, &workspace, runs, &mut entries)?;
+    fn run(&self) -> Result<EncodeOutput, Error> {
+        let shard = &self.shard;
+        let workspace = shard.job.workspace()?;
+        let entries = shard.entries(&workspace)?;
+        let index = self.store_index(&workspace, &entries)?;
+        let (records, handles) = Records::gather(&shard.job, &workspace, &self.runs, shard.salted(entries))?;
+        let download = self.store_spill(&workspace, &records, &handles)?;
+        let probes = self.probes(&records, &handles);
+        let table = self.encode_bands(&workspace, records, &handles)?.store(&workspace)?;
 
-        let mut spilled = Vec::new();
-        entries
-            .iter()
-            .filter(|entry| shard.spills(entry))
-            .for_each(|entry| spill::append(&mut spilled, &records.sealed(entry)));
-        let spill_bytes = spilled.len() as u64;
-        if spill_bytes > 0 {
-            workspace.store().storage().write(
-                &workspace.path(&spill_file(shard.number)),
-                spilled.into(),
-                sotto_store::Write::Durable,
-            )?;
+        let stored = StoredShard { number: shard.number, spec: self.spec.clone(), table, download };
+        let output = EncodeOutput { shard: stored, index, probes };
+        outputs::write_checkpoint(&workspace, &outputs::encoding_checkpoint(shard.number), &output)?;
+        Ok(output)
+    }
+
+    fn bytes_written(EncodeOutput { shard, index, .. }: &EncodeOutput) -> u64 {
+        shard.table.bytes + index.map_or(0, |index| index.bytes) + shard.download.bytes_written()
+    }
+}
+
+impl Encode {
+    fn store_index(&self, workspace: &Workspace, entries: &[Entry]) -> Result<Option<Object>, Error> {
+        if !self.shard.has_index() {
+            return Ok(None);
         }
-        let probed = [entries.first(), entries.iter().find(|entry| shard.spills(entry)), entries.last()];
-        let probes = probed
-            .into_iter()
-            .flatten()
-            .map(|entry| Probe::new(shard.partition(), entry.key(), &records.sealed(entry)))
-            .collect();
-
-        let read = |Encoded { table, extent, .. }: &Encoded| {
-            workspace.store().storage().read_range(
-                &Kind::Table.path(&table.digest),
-                objects::HEADER as u64..(objects::HEADER + extent.needed_by_writers) as u64,
-                None,
-            )
-        };
-        let precomputed = precomputed.as_ref().map(read).transpose()?.unwrap_or_default();
-        let scheme = plan.method.scheme(base.clone().map_or_else(|| plan.layout(), Ok)?, &shard.job.matrix_seed)?;
-        let fill = |body: &mut [u8]| {
-            let mut write = scheme.writer(Kernel::detect()?, shard.rows(), &precomputed, body)?;
-            for (index, (band, seed)) in shard.bands().zip(band_seeds).enumerate() {
-                let (own, mut made): (Vec<_>, _) = (shard.in_band(&entries, band).collect(), Vec::new());
-                let (members, stored): (Vec<_>, _) = (
-                    own.iter().map(|entry| entry.member(plan.form)).collect(),
-                    records.stored(plan.form, &own, &mut made),
-                );
-                let write = |row: usize, lane: &[u8]| write(index * plan.band_rows() + row, lane);
-                plan.band(base.as_ref()).encode(&members, &stored, (*seed, shard.job.filler(band)), write)?;
-            }
-            drop(records);
-            Ok(())
-        };
-        let table = Encoded::write(&workspace, shard.number, *extent, fill)?;
-        checkpoint(&workspace, &encoded_file(shard.number), Encoded { index, spill_bytes, probes, ..table })
+        let index = Index::write(&self.shard.job.digest_key, entries.iter().map(|entry| entry.head));
+        Ok(Some(workspace.put(Kind::Index, index)?))
     }
 
-    fn written(output: &Encoded) -> u64 {
-        output.table.bytes + output.index.map_or(0, |index| index.bytes) + output.spill_bytes
+    /// Stores the records that are too long for a band: for clients at once, unless row hints must come before them.
+    fn store_spill(&self, workspace: &Workspace, records: &Records, handles: &[Handle]) -> Result<Download, Error> {
+        let mut spill = Vec::new();
+        for handle in handles.iter().filter(|handle| self.shard.spills(&handle.head)) {
+            spill::append(&mut spill, &records.sealed(handle));
+        }
+        if !matches!(self.spec.public, Public::RowHints { .. }) {
+            return outputs::store_download(workspace, &self.spec, &[], &spill);
+        }
+        let spill_bytes = spill.len() as u64;
+        if spill_bytes > 0 {
+            let path = workspace.path(&outputs::spill_file(self.shard.number));
+            workspace.store().storage().write(&path, spill.into(), Write::Durable)?;
+        }
+        Ok(Download::AfterRowHints { spill_bytes })
+    }
+
+    /// The shard's first key, the first one in its spill, and its last.
+    fn probes(&self, records: &Records, handles: &[Handle]) -> Vec<Probe> {
+        let first_in_spill = handles.iter().find(|handle| self.shard.spills(&handle.head));
+        let probe = |handle: &Handle| Probe::present(self.shard.partition(), handle.head.key, &records.sealed(handle));
+        [handles.first(), first_in_spill, handles.last()].into_iter().flatten().map(probe).collect()
+    }
+
+    /// Solves each band, and has the scheme write its lanes. It takes the records by value, so that their memory is free
+    /// before the table is stored.
+    fn encode_bands(&self, workspace: &Workspace, records: Records, handles: &[Handle]) -> Result<TableBuffer, Error> {
+        let shard = &self.shard;
+        let shape = shard.shape();
+        let base = shard.base_layout()?;
+        let from_seed = self.read_from_seed(workspace)?;
+        let scheme = shard.layer.scheme(&shard.job.matrix_seed)?;
+
+        let mut table = TableBuffer::new(&self.spec);
+        let mut write_lane = scheme.writer(Kernel::detect()?, &self.spec, &from_seed, table.body())?;
+        for (index, (band, seed)) in shard.bands().zip(&self.band_seeds).enumerate() {
+            let in_band: Vec<&Handle> = shard.in_band(handles, band).collect();
+            let members: Vec<Member> = in_band.iter().map(|handle| shard.member(&handle.head)).collect();
+            let mut buffer = Vec::new();
+            let stored = records.stored(shape.form, &in_band, &mut buffer);
+            let write = |row: usize, lane: &[u8]| write_lane(index * shape.band_rows() + row, lane);
+            shape.band(base.as_ref()).encode(&members, &stored, *seed, shard.job.filler(band), write)?;
+        }
+        drop(write_lane);
+        Ok(table)
+    }
+
+    fn read_from_seed(&self, workspace: &Workspace) -> Result<Bytes, Error> {
+        let Some(BodyPrefix { table, bytes }) = self.from_seed else { return Ok(Bytes::new()) };
+        let start = objects::HEADER as u64;
+        Ok(workspace.store().storage().read_range(&Kind::Table.path(&table.digest), start..start + bytes, None)?)
     }
 }

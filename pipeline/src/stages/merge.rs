@@ -1,53 +1,67 @@
-//! Merge: one bucket's changes, with the live records of the layers that the new one takes the place of.
+//! Merge: one hash range's changes, with the live records of the layers that the new one takes the place of.
 
 use serde::{Deserialize, Serialize};
 
-use super::compare::join;
-use super::{Stage, Task};
-use crate::Error;
+use super::task::{Task, TaskType};
+use crate::error::Error;
 use crate::job::Job;
-use crate::work::{ENTRY_BYTES, Entry, ListPart, Listed};
+use crate::needs::Needs;
+use crate::work::{ENTRY_BYTES, Entry, ListFile, ListFileSummary, pair_by_key};
 
+/// The entries are held as read, as read again, as sorted and as merged.
+const COPIES: u64 = 4;
+
+/// The task that writes one file of the new layer's list.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Merge {
     pub job: Job,
-    pub bucket: usize,
-    pub changes: ListPart,
-    /// The same keys but for the deletions, from the reading that stored their records.
-    pub reread: Option<ListPart>,
+    pub hash_range: usize,
+    /// The hash range's file of the list of changes.
+    pub changes: ListFile,
+    /// If a second reading of the source stored the changed records: their entries, which say where they are.
+    pub second_reading: Option<ListFile>,
     /// How many of the parent's layers stay. If none does, nothing is left to mark as deleted.
-    pub kept: usize,
-    /// The live records of the others, in all buckets.
-    pub absorbed: u64,
+    pub kept_layers: usize,
+    /// How many live records the absorbed layers have, in all hash ranges.
+    pub absorbed_records: u64,
+    /// Where the new list goes.
     pub folder: String,
 }
 
 impl Task for Merge {
-    const STAGE: Stage = Stage::Merge;
-    type Output = Listed;
+    const TYPE: TaskType = TaskType::Merge;
+    type Output = ListFileSummary;
 
-    fn memory(&self) -> u64 {
-        4 * ENTRY_BYTES * (self.changes.keys + self.absorbed / self.job.buckets as u64)
+    fn needs(&self) -> Needs {
+        let keys = self.changes.keys + self.absorbed_records / self.job.hash_ranges as u64;
+        Needs::one_thread(COPIES * ENTRY_BYTES * keys)
     }
 
-    fn run(&self) -> Result<Listed, Error> {
+    fn run(&self) -> Result<ListFileSummary, Error> {
         let workspace = self.job.workspace()?;
-        let mut changes = ListPart::read(std::slice::from_ref(&self.changes), &workspace)?;
-        if let Some(reread) = &self.reread {
-            let mut reread = ListPart::read(std::slice::from_ref(reread), &workspace)?.into_iter();
-            for entry in changes.iter_mut().filter(|entry| entry.is_in_run()) {
-                let same = reread.next().filter(|again| again.head == entry.head);
-                *entry = same
-                    .ok_or_else(|| Error::input("the source changed during the build").help("run the build again"))?;
-            }
+        let mut changes = self.changes.read(&workspace)?;
+        if let Some(second_reading) = &self.second_reading {
+            replace_by_second_reading(&mut changes, second_reading.read(&workspace)?)?;
         }
-        let stored = self.job.parent()?.newest(self.bucket, self.job.buckets, self.kept)?;
-        let newest = join(&changes, &stored).filter_map(|(new, old)| new.or(old).copied());
-        let merged: Vec<Entry> = newest.filter(|entry| self.kept > 0 || !entry.head.is_deleted()).collect();
-        Listed::write(&workspace, &self.folder, self.bucket, merged)
+        let absorbed = self.job.parent()?.newest_entries(self.hash_range, self.job.hash_ranges, self.kept_layers)?;
+        let newest = pair_by_key(&changes, &absorbed).filter_map(|(new, old)| new.or(old).copied());
+        let merged: Vec<Entry> = newest.filter(|entry| self.kept_layers > 0 || !entry.head.is_deleted()).collect();
+        ListFile::write(&workspace, &self.folder, self.hash_range, merged)
     }
 
-    fn written(output: &Listed) -> u64 {
-        output.keys() * ENTRY_BYTES
+    fn bytes_written(output: &ListFileSummary) -> u64 {
+        output.bytes()
     }
+}
+
+/// Replaces each change but the deletions by its entry from the second reading, which must have the same value.
+fn replace_by_second_reading(changes: &mut [Entry], second_reading: Vec<Entry>) -> Result<(), Error> {
+    let mut second_reading = second_reading.into_iter();
+    for entry in changes.iter_mut().filter(|entry| entry.is_in_run()) {
+        match second_reading.next() {
+            Some(again) if again.head == entry.head => *entry = again,
+            _ => return Err(Error::input("the source changed during the build").help("run the build again")),
+        }
+    }
+    Ok(())
 }

@@ -2,28 +2,36 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Stage, Task};
-use crate::Error;
-use crate::source::{FileSurvey, Reader, SourceFile, Wanted};
+use super::task::{Task, TaskType};
+use crate::error::Error;
+use crate::needs::Needs;
+use crate::source::{FileSurvey, Reader, SourceFile, WantedColumns};
 
+/// A survey holds only a file's footer, or a block of its text.
+const MEMORY: u64 = 16 << 20;
+
+/// The task that surveys some consecutive files of the source.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Survey {
     pub files: Vec<SourceFile>,
-    pub wanted: Wanted,
+    pub wanted: WantedColumns,
 }
 
 impl Task for Survey {
-    const STAGE: Stage = Stage::Survey;
+    const TYPE: TaskType = TaskType::Survey;
     type Output = Vec<FileSurvey>;
 
-    fn memory(&self) -> u64 {
-        16 << 20
+    fn needs(&self) -> Needs {
+        Needs::one_thread(MEMORY)
     }
 
     fn run(&self) -> Result<Vec<FileSurvey>, Error> {
-        let (files, mut surveys): (Vec<_>, _) =
-            (self.files.iter().map(|file| (file, Vec::new())).collect(), Vec::new());
-        Reader::each(&files, &self.wanted, |_, reader| reader.survey().map(|survey| surveys.push(survey)))?;
+        let without_row_groups: Vec<_> = self.files.iter().map(|file| (file, Vec::new())).collect();
+        let mut surveys = Vec::new();
+        Reader::each(&without_row_groups, &self.wanted, |_, reader| {
+            surveys.push(reader.survey()?);
+            Ok(())
+        })?;
         Ok(surveys)
     }
 }

@@ -1,20 +1,24 @@
-//! The client's side: two queries of `simple`, each with its own secret.
+//! The client of `double`. A lookup is two queries of `simple`, each with its own secret.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use sotto_kernels::Kernel;
 use zeroize::Zeroizing;
 
 use super::Double;
-use crate::error::check_length;
-use crate::layout::mask_if_equal;
+use crate::constant_time::mask_if_equal;
+use crate::error::{Error, check_length};
+use crate::key::KeyHash;
+use crate::layout::Layout;
 use crate::record::Record;
-use crate::scheme::{PendingAnswer, PreparedQuery, Retrieved, ScanClient, ShardHint};
-use crate::simple::{HINT_BITS, SCALE_BITS, answer_bytes, client as level, rounding};
-use crate::{Error, KeyHash, Layout};
+use crate::scheme::{NO_REGIONS, PendingAnswer, PreparedQuery, Retrieval, ScanClient, ShardHint};
+use crate::simple::{HINT_BITS, answer_bytes, client as level, rounding};
 
+/// A client of one table. It holds only the second level's hint.
 pub(super) struct Client {
     kernel: Kernel,
+    /// The first level's layout.
     layout: Arc<Layout>,
     second_rows: usize,
     first: level::Client,
@@ -32,13 +36,11 @@ impl Client {
         })
     }
 
-    fn prepare_concrete(&self, count: usize) -> Result<impl Iterator<Item = Prepared>, Error> {
-        let levels = self
-            .first
-            .prepare_concrete(0..0, count)?
-            .into_iter()
-            .zip(self.second.prepare_concrete(0..self.second_rows, count)?);
-        Ok(levels.map(|(first, second)| Prepared {
+    fn blank_queries(&self, count: usize) -> Result<impl Iterator<Item = BlankQuery>, Error> {
+        // The first level has no hint here, so there are no rows for which to prepare a mask.
+        let firsts = self.first.blank_queries(0..0, count)?;
+        let seconds = self.second.blank_queries(0..self.second_rows, count)?;
+        Ok(firsts.into_iter().zip(seconds).map(|(first, second)| BlankQuery {
             kernel: self.kernel,
             layout: self.layout.clone(),
             second_rows: self.second_rows,
@@ -50,74 +52,87 @@ impl Client {
 
 impl ScanClient for Client {
     fn prepare(&self, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error> {
-        Ok(self.prepare_concrete(count)?.map(|prepared| Box::new(prepared) as _).collect())
+        Ok(self.blank_queries(count)?.map(|query| Box::new(query) as _).collect())
     }
 
-    fn decode(&self, retrieved: Retrieved) -> Result<Option<Record<Vec<u8>>>, Error> {
-        self.layout.read(&retrieved.key, &retrieved.bytes, &[])
+    fn prepare_region(&self, _: Range<usize>, _: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error> {
+        Err(NO_REGIONS)
+    }
+
+    /// Every base has matrices of its own, and there are no layers, so no query serves another version.
+    fn adopt(&self, _: Vec<Box<dyn PreparedQuery>>) -> Vec<Box<dyn PreparedQuery>> {
+        Vec::new()
+    }
+
+    fn decode(&self, retrieval: Retrieval) -> Result<Option<Record<Vec<u8>>>, Error> {
+        self.layout.read(&retrieval.key, &retrieval.bytes, &[])
     }
 }
 
-struct Prepared {
+/// The two levels' queries, before they have a key.
+struct BlankQuery {
     kernel: Kernel,
     layout: Arc<Layout>,
     second_rows: usize,
-    first: level::Prepared,
-    second: level::Prepared,
+    first: level::BlankQuery,
+    second: level::BlankQuery,
 }
 
-impl Prepared {
-    fn aim_concrete(self, key: &KeyHash) -> Result<(Vec<u8>, Pending), Error> {
+impl BlankQuery {
+    /// Makes the first query pick the key's columns, and the second its lane.
+    fn pick_key(self, key: &KeyHash) -> Result<(Vec<u8>, AnswerKey), Error> {
         let Self { kernel, layout, second_rows, first, second } = self;
-        let (mut query, _, first_secret) = first.aim_at(layout.columns_of(key).as_slice(), key)?;
-        let (rest, second, _) = second.aim_at(&[layout.band_of(key, 0) as u32], key)?;
-        query.extend(rest);
-        Ok((query, Pending { kernel, layout, second_rows, key: *key, first_secret, second }))
+        let (mut query, _, first_secret) = first.pick(layout.columns_of(key).as_slice(), key)?;
+        let (second_query, second, _) = second.pick(&[layout.band_of(key, 0) as u32], key)?;
+        query.extend(second_query);
+        Ok((query, AnswerKey { kernel, layout, second_rows, key: *key, first_secret, second }))
     }
 }
 
-impl PreparedQuery for Prepared {
+impl PreparedQuery for BlankQuery {
     fn aim(self: Box<Self>, key: &KeyHash) -> Result<(Vec<u8>, Box<dyn PendingAnswer>), Error> {
-        self.aim_concrete(key).map(|(query, pending)| (query, Box::new(pending) as _))
+        let (query, answer_key) = self.pick_key(key)?;
+        Ok((query, Box::new(answer_key)))
     }
 }
 
-struct Pending {
+/// What decrypts the answer to one query. The second level gives the hint that the first level's secret is applied to.
+struct AnswerKey {
     kernel: Kernel,
     layout: Arc<Layout>,
     second_rows: usize,
     key: KeyHash,
     first_secret: level::Secret,
-    second: level::Pending,
+    second: level::AnswerKey,
 }
 
-impl Pending {
+impl AnswerKey {
     /// For each row of the key's lane, its byte times 2^24, plus noise. It touches every lane alike.
     fn unmask(&self, answer: &[u8]) -> Result<Zeroizing<Vec<u32>>, Error> {
-        let (rows, width) = (self.layout.rows(), self.layout.layers()[0].band_rows());
-        check_length("the answer", answer.len(), answer_bytes(rows + self.second_rows))?;
-        let (hint, mut masks) = (self.second.decrypt(answer, rows)?, Zeroizing::new(vec![0; width]));
-        self.kernel.add_dots_u16(hint.as_chunks().0, &self.first_secret, &mut masks);
+        let first_rows = self.layout.rows();
+        let lane_width = self.layout.base().band_rows();
+        check_length("the answer", answer.len(), answer_bytes(first_rows + self.second_rows))?;
+        let lane_hint = self.second.decrypt(answer, first_rows)?;
+        let mut masks = Zeroizing::new(vec![0; lane_width]);
+        self.kernel.add_dots_u16(lane_hint.as_chunks().0, &self.first_secret, &mut masks);
 
-        let mut numbers = Zeroizing::new(
-            masks.iter().map(|mask| (u32::from(*mask) << (32 - HINT_BITS)).wrapping_neg()).collect::<Vec<_>>(),
-        );
+        let negated = |mask: &u16| (u32::from(*mask) << (32 - HINT_BITS)).wrapping_neg();
+        let mut numbers = Zeroizing::new(masks.iter().map(negated).collect::<Vec<_>>());
         let wanted = self.layout.band_of(&self.key, 0) as u32;
-        for lane in 0..rows / width {
-            let mask = std::hint::black_box(mask_if_equal(lane as u32, wanted));
-            for (row, number) in (lane * width..).zip(numbers.iter_mut()) {
-                *number = number.wrapping_add(rounding::answer_at(answer, row) & mask);
+        for lane in 0..first_rows / lane_width {
+            let is_wanted = std::hint::black_box(mask_if_equal(lane as u32, wanted));
+            for (row, number) in (lane * lane_width..).zip(numbers.iter_mut()) {
+                *number = number.wrapping_add(rounding::answer_at(answer, row) & is_wanted);
             }
         }
         Ok(numbers)
     }
 }
 
-impl PendingAnswer for Pending {
-    fn receive(self: Box<Self>, answer: &[u8]) -> Result<Retrieved, Error> {
-        let bytes =
-            self.unmask(answer)?.iter().map(|number| rounding::top_bits(*number, 32 - SCALE_BITS) as u8).collect();
-        Ok(Retrieved { key: self.key, bytes: Zeroizing::new(bytes) })
+impl PendingAnswer for AnswerKey {
+    fn receive(self: Box<Self>, answer: &[u8]) -> Result<Retrieval, Error> {
+        let bytes = self.unmask(answer)?.iter().copied().map(rounding::byte_in).collect();
+        Ok(Retrieval { key: self.key, bytes: Zeroizing::new(bytes) })
     }
 }
 
@@ -125,68 +140,79 @@ impl PendingAnswer for Pending {
 mod tests {
     use chacha20::ChaCha12Rng;
     use rand_core::{Rng, SeedableRng};
-    use sotto_kernels::{Table, TableWriter};
+    use sotto_kernels::Table;
 
     use super::*;
+    use crate::double::is_within_bound;
     use crate::fuse::{Arity, Geometry};
-    use crate::scheme::{ScanScheme, Scheme, Stored};
-    use crate::simple::{Simple, noise};
-    use crate::{Layer, Seed};
+    use crate::key::Seed;
+    use crate::layout::Layer;
+    use crate::scheme::{MappedShard, ScanScheme, Scheme, ShardSpec};
+    use crate::simple::noise;
+
+    const LANE_WIDTH: usize = 4;
+    /// Both levels then have the same number of columns.
+    const LANES: usize = 256;
+    const COLUMNS: usize = 256;
+
+    fn row_hints(double: &Double, spec: &ShardSpec, body: &[u8]) -> Vec<u8> {
+        let product = double.hint_product(spec).unwrap();
+        let table = Table::new(body, spec.body.rows(), COLUMNS).unwrap();
+        let mut hints = Vec::new();
+        product.finish(&product.multiply(Kernel::detect().unwrap(), &[table], 0..COLUMNS).unwrap(), &mut hints);
+        hints
+    }
 
     #[test]
     fn each_levels_noise_matches_its_bound_and_the_levels_share_nothing() {
-        let (kernel, width, lanes, columns) = (Kernel::detect().unwrap(), 4, 256, 256);
-        let layer = Layer { lane_width: width as u32, band_lanes: 1, band_seeds: vec![0; lanes] };
-        let double =
-            Double::new(Layout::new(Geometry::new(Arity::Four, 64, 4).unwrap(), vec![layer]).unwrap(), &Seed([1; 32]))
-                .unwrap();
-        let hint = |scheme: &Simple, table: Table<'_>| {
-            let mut hint = Vec::new();
-            scheme
-                .finish_hint(kernel.multiply(&[table], scheme.columns(), scheme.hint_factor()).of_table(0), &mut hint);
-            hint
-        };
-        let (mut bytes, mut transposed) = (vec![0; width * lanes * columns], vec![0; width * 2_560 * lanes]);
-        ChaCha12Rng::from_seed([2; 32]).fill_bytes(&mut bytes);
-        let first = Table::new(&bytes, width * lanes, columns).unwrap();
-        TableWriter::new(&mut transposed, width * 2_560, lanes).unwrap().write_rows(0, &hint(&double.first, first));
-        let second = Table::new(&transposed, width * 2_560, lanes).unwrap();
-        let client = Client::new(
-            &double,
-            kernel,
-            vec![ShardHint { rows: hint(&double.second, second).into(), spill: Default::default() }],
-        );
+        let kernel = Kernel::detect().unwrap();
+        let rows = LANE_WIDTH * LANES;
+        let layer = Layer { lane_width: LANE_WIDTH as u32, band_lanes: 1, band_seeds: vec![0; LANES] };
+        let layout = Layout::new(Geometry::new(Arity::Four, 64, 4).unwrap(), vec![layer]).unwrap();
+        let double = Double::new(layout, &Seed([1; 32])).unwrap();
+        let specs = double.shards(0, std::slice::from_ref(&(0..rows))).unwrap();
 
-        let mut noises = [Vec::new(), Vec::new()];
-        for (number, prepared) in (0u32..).zip(client.unwrap().prepare_concrete(600).unwrap()) {
+        let mut first_body = vec![0; rows * COLUMNS];
+        ChaCha12Rng::from_seed([2; 32]).fill_bytes(&mut first_body);
+        let mut second_body = vec![0; specs[1].body.bytes() as usize];
+        let first_hints = row_hints(&double, &specs[0], &first_body);
+        double.derivation(&specs[1]).unwrap().derive(kernel, &specs[1], first_hints, &mut second_body).unwrap();
+        let hint = ShardHint { rows: row_hints(&double, &specs[1], &second_body).into(), spill: Default::default() };
+        let client = Client::new(&double, kernel, vec![hint]).unwrap();
+        let shards = [
+            MappedShard { place: 0, spec: specs[0].clone(), body: &first_body },
+            MappedShard { place: 1, spec: specs[1].clone(), body: &second_body },
+        ];
+        let first_table = Table::new(&first_body, rows, COLUMNS).unwrap();
+
+        let mut first_numbers = Vec::new();
+        let mut second_numbers = Vec::new();
+        for (number, blank) in (0u32..).zip(client.blank_queries(600).unwrap()) {
             let key = Seed([3; 32]).hash_key(&number.to_le_bytes());
-            let (query, pending) = prepared.aim_concrete(&key).unwrap();
-            let shards = [(0, &bytes), (1, &transposed)].map(|(level, body)| Stored {
-                place: level,
-                level,
-                rows: 0..body.len() / 256,
-                body,
-            });
+            let (query, answer_key) = blank.pick_key(&key).unwrap();
             let answer = double.answer(kernel, &shards, &[&query]).unwrap().remove(0);
-            noises[0].extend(pending.unmask(&answer).unwrap().iter().copied());
-            noises[1].extend(pending.second.unmask(&answer, width * lanes).take(20));
-            let expected = pending.layout.extract(&key, width, 0, 0, &first).unwrap();
-            assert_eq!(*Box::new(pending).receive(&answer).unwrap().bytes, expected);
+            first_numbers.extend(answer_key.unmask(&answer).unwrap().iter().copied());
+            second_numbers.extend(answer_key.second.unmask(&answer, rows).take(20));
+            let expected = answer_key.layout.extract(&key, LANE_WIDTH, 0, 0, &first_table).unwrap();
+            assert_eq!(*Box::new(answer_key).receive(&answer).unwrap().bytes, expected);
+
             // With one secret and one matrix, the levels' numbers would differ by only their errors.
-            let (one, other) = query.split_at(double.first.query_bytes());
-            let [one, other] = [one, other].map(|query| double.first.read_query(query).unwrap());
-            assert!(
-                one.iter().zip(other).filter(|(a, b)| (a.wrapping_sub(*b) as i32).unsigned_abs() < 1 << 10).count() < 4
-            );
+            let (first, second) = query.split_at(double.first.query_bytes());
+            let pairs =
+                double.first.read_query(first).unwrap().into_iter().zip(double.second.read_query(second).unwrap());
+            assert!(pairs.filter(|(a, b)| (a.wrapping_sub(*b) as i32).unsigned_abs() < 1 << 10).count() < 4);
         }
-        for noises in noises {
-            let square = noises.iter().map(|number| f64::from((number << 8) as i32 >> 8).powi(2)).sum::<f64>()
-                / noises.len() as f64;
-            // Seven standard errors.
-            assert!((square.sqrt() / noise::deviation(256) - 1.0).abs() < 0.1, "{}", square.sqrt());
+        for numbers in [first_numbers, second_numbers] {
+            let squares: f64 = numbers.iter().map(|number| f64::from(rounding::noise_in(*number)).powi(2)).sum();
+            let deviation = (squares / numbers.len() as f64).sqrt();
+            // The tolerance is seven standard errors.
+            assert!((deviation / noise::deviation(COLUMNS) - 1.0).abs() < 0.1, "{deviation}");
         }
-        assert!(
-            !crate::double::is_within_bound(1 << 20, 1 << 22, 1) && crate::double::is_within_bound(1 << 20, 1 << 20, 4)
-        );
+    }
+
+    #[test]
+    fn too_many_lanes_pass_the_noise_bound() {
+        assert!(is_within_bound(1 << 20, 1 << 20, 4));
+        assert!(!is_within_bound(1 << 20, 1 << 22, 1));
     }
 }

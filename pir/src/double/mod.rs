@@ -1,8 +1,8 @@
 //! The `double` scheme: DoublePIR (Henzinger et al., 2023, figure 14), whose hint doesn't grow with the table.
 //!
-//! The first level is `simple`, but the client has no hint for it. Of that it needs only the rows of its key's lane, and
-//! a second level of `simple`, with its own matrix and secret, fetches them: its table is the first hint, with a column
-//! for each lane.
+//! The first level is `simple`, but the client has no hint for it. Of that hint it needs only the rows of its key's lane.
+//! A second level of `simple`, with its own matrix and secret, fetches them: its table is the first level's hint, with a
+//! column for each lane.
 //!
 //! The paper passes the first answer through the second level too, which makes the server multiply by the second matrix
 //! for every query. Rounded to 12 bits, that answer is smaller than the second query, so here it is sent whole.
@@ -11,53 +11,67 @@
 //! and a lookup fails at most as often as the two together.
 
 mod client;
+mod declaration;
 
 use std::ops::Range;
 
-use sotto_kernels::{GROUP_COLUMNS, Kernel};
+pub use declaration::Settings;
+use sotto_kernels::{GROUP_COLUMNS, Kernel, TableWriter};
 
+use crate::error::{Error, check_length};
 use crate::fuse::{Arity, Geometry};
-use crate::scheme::{Engine, Extent, LaneWriter, ScanClient, ScanScheme, Scheme, ShardHint, Stored};
+use crate::key::Seed;
+use crate::layout::{Layer, Layout};
+use crate::limits::{MAX_FAILURE_LOG2, MAX_ROWS};
+use crate::scheme::{
+    Body, Derivation, Engine, HintProduct, LaneWriter, MappedShard, Origin, Protocol, Public, QueryCheck, ScanClient,
+    ScanScheme, Scheme, ShardHint, ShardSpec, panels,
+};
 use crate::simple::{self, HINT_ROW_BYTES, Simple, noise};
-use crate::{Error, Layer, Layout, Seed};
 
-/// With a value any longer than about this, the second level would have too many rows.
-pub(crate) const MAX_VALUE: u32 = 1536;
-
-/// The rows and columns of the second level's table, over this many lanes of this width.
-pub fn second_shape(lanes: usize, lane_width: u32) -> (usize, usize) {
-    (lane_width as usize * HINT_ROW_BYTES, lanes.next_multiple_of(GROUP_COLUMNS))
+/// The height of the second level's table: a row for each byte of the hint of one lane of the first.
+fn second_rows(lane_width: u32) -> usize {
+    lane_width as usize * HINT_ROW_BYTES
 }
 
-/// Whether lookups in such a table meet [`noise::MAX_FAILURE_LOG2`].
-pub fn is_within_bound(columns: usize, lanes: usize, lane_width: u32) -> bool {
-    let (rows, second_columns) = second_shape(lanes, lane_width);
-    let failures = [noise::failure_log2(columns, lane_width as usize), noise::failure_log2(second_columns, rows)];
-    libm::log2(failures.map(libm::exp2).iter().sum()) <= noise::MAX_FAILURE_LOG2
+/// The width of the second level's table: a column for each lane of the first, filled up to a whole group.
+fn second_columns(lanes: usize) -> usize {
+    lanes.next_multiple_of(GROUP_COLUMNS)
 }
 
-/// The scheme for one version.
+/// Whether lookups fail at most once in 2^40 times if the first level has these columns and lanes.
+fn is_within_bound(columns: usize, lanes: usize, lane_width: u32) -> bool {
+    let first_failure = libm::exp2(noise::failure_log2(columns, lane_width as usize));
+    let second_failure = libm::exp2(noise::failure_log2(second_columns(lanes), second_rows(lane_width)));
+    libm::log2(first_failure + second_failure) <= MAX_FAILURE_LOG2
+}
+
+/// The scheme `double`, set up for one table.
 pub struct Double {
+    /// The level whose table holds the records.
     first: Simple,
+    /// The level whose table holds the first level's hint.
     second: Simple,
 }
 
 impl Double {
-    /// Refuses a layout with layers, with bands of several lanes, or with too much noise.
+    /// Sets the scheme up. It refuses a layout with layers, with bands of several lanes, or with too much noise.
     pub fn new(layout: Layout, matrix_seed: &Seed) -> Result<Self, Error> {
         let [Layer { lane_width, band_lanes: 1, band_seeds }] = layout.layers() else {
             return Err(Error::Layout("the double scheme has one layer, whose bands are one lane each"));
         };
-        if !is_within_bound(layout.geometry().columns(), band_seeds.len(), *lane_width) {
+        let lanes = band_seeds.len();
+        if !is_within_bound(layout.geometry().columns(), lanes, *lane_width) {
             return Err(Error::Layout("too many columns or lanes for the noise bound"));
         }
-        let (rows, columns) = second_shape(band_seeds.len(), *lane_width);
-        let rows = u32::try_from(rows).map_err(|_| Error::Layout("too many rows"))?;
-        let second = Layer { lane_width: rows, band_lanes: 1, band_seeds: vec![0] };
-        let second = Layout::new(Geometry::new(Arity::One, columns as u32, 1)?, vec![second])?;
-        let second = Simple::new(second, &matrix_seed.derive("sotto double second matrix v1"))?;
-        if layout.rows() + second.rows() > crate::MAX_ROWS {
-            return Err(Error::Layout("too many rows"));
+        let too_many_rows = Error::Layout("too many rows");
+        let rows = u32::try_from(second_rows(*lane_width)).map_err(|_| too_many_rows.clone())?;
+        let geometry = Geometry::new(Arity::One, second_columns(lanes) as u32, 1)?;
+        let second_layout =
+            Layout::new(geometry, vec![Layer { lane_width: rows, band_lanes: 1, band_seeds: vec![0] }])?;
+        let second = Simple::new(second_layout, &matrix_seed.derive("sotto double second matrix v1"))?;
+        if layout.rows() + second.rows() > MAX_ROWS {
+            return Err(too_many_rows);
         }
         Ok(Self { first: Simple::new(layout, matrix_seed)?, second })
     }
@@ -72,56 +86,117 @@ impl Scheme for Double {
         simple::answer_bytes(self.rows())
     }
 
-    fn extent(&self, level: usize, rows: usize) -> Option<Extent> {
-        match level {
-            0 => self.first.extent(0, rows).map(|extent| Extent { hint_row_bytes: 0, ..extent }),
-            _ => self.second.extent(level - 1, self.second.rows()),
+    fn shards(&self, layer: usize, band_shards: &[Range<usize>]) -> Result<Vec<ShardSpec>, Error> {
+        let mut shards = self.first.shards(layer, band_shards)?;
+        for shard in &mut shards {
+            shard.public = Public::Nothing;
         }
+        shards.push(ShardSpec {
+            layer,
+            origin: Origin::HintRows { rows: 0..self.first.rows() },
+            body: Body::Panels { rows: self.second.rows(), columns: self.second.columns() },
+            public: Public::RowHints { row_bytes: HINT_ROW_BYTES },
+        });
+        Ok(shards)
     }
 
     fn writer<'a>(
         &'a self,
-        kernel: Kernel,
-        rows: Range<usize>,
+        _: Kernel,
+        shard: &ShardSpec,
         _: &'a [u8],
         body: &'a mut [u8],
     ) -> Result<LaneWriter<'a>, Error> {
-        self.first.writer(kernel, rows, &[], body)
+        panels::writer(shard, body)
     }
 
-    fn hinted(&self, level: usize) -> Option<&Simple> {
-        [&self.first, &self.second].get(level).copied()
+    fn hint_product(&self, shard: &ShardSpec) -> Option<&dyn HintProduct> {
+        Some(if shard.is_derived() { &self.second } else { &self.first })
     }
 
-    fn scanning(&self) -> Result<&dyn ScanScheme, Error> {
-        Ok(self)
+    fn derivation(&self, _: &ShardSpec) -> Option<&dyn Derivation> {
+        Some(&Transposition)
+    }
+
+    fn protocol(&self) -> Protocol<'_> {
+        Protocol::Scan(self)
     }
 }
 
+/// Makes the second level's table, in which the hint of each lane of the first level is a column.
+struct Transposition;
+
+impl Derivation for Transposition {
+    fn stage_name(&self) -> &'static str {
+        "transpose"
+    }
+
+    fn is_threaded(&self) -> bool {
+        false
+    }
+
+    fn memory(&self, shard: &ShardSpec) -> u64 {
+        // The hints as they are read, the same joined, and the table.
+        3 * shard.body.bytes()
+    }
+
+    fn derive(&self, _: Kernel, shard: &ShardSpec, row_hints: Vec<u8>, body: &mut [u8]) -> Result<Vec<u8>, Error> {
+        let rows = shard.body.rows();
+        let columns = shard.body.row_bytes();
+        // One lane's hints follow each other, so the hints are already the table column by column.
+        let mut by_column = row_hints;
+        by_column.resize(rows * columns, 0);
+        TableWriter::new(body, rows, columns)?.write_rows(0, &by_column);
+        Ok(Vec::new())
+    }
+}
+
+/// A query is the two levels' queries, and an answer has the two levels' rows.
 impl ScanScheme for Double {
     fn rows(&self) -> usize {
         self.first.rows() + self.second.rows()
+    }
+
+    fn row_sums(&self) -> usize {
+        1
     }
 
     fn region_bytes(&self, _: &Range<usize>) -> Option<usize> {
         None
     }
 
+    fn check_query(&self, query: &[u8]) -> Result<(), Error> {
+        check_length("a query", query.len(), self.query_bytes())
+    }
+
+    fn query_check(&self) -> QueryCheck {
+        QueryCheck::Length
+    }
+
     fn scan(
         &self,
         engine: &dyn Engine,
-        shards: &[Stored<'_>],
+        shards: &[MappedShard<'_>],
         _: Range<usize>,
         queries: &[&[u8]],
     ) -> Result<Vec<Vec<u32>>, Error> {
         queries.iter().try_for_each(|query| self.check_query(query))?;
-        let (firsts, seconds): (Vec<_>, Vec<_>) =
+        let (first_queries, second_queries): (Vec<_>, Vec<_>) =
             queries.iter().map(|query| query.split_at(self.first.query_bytes())).unzip();
-        let (first, second) = shards.split_at(shards.partition_point(|shard| shard.level == 0));
-        let mut sums = self.first.scan(engine, first, 0..self.first.rows(), &firsts)?;
-        let more = self.second.scan(engine, second, 0..self.second.rows(), &seconds)?;
-        sums.iter_mut().zip(more).for_each(|(sums, more)| sums.extend(more));
+        let mut sums = self.first.scan(engine, shards, 0..self.first.rows(), &first_queries)?;
+
+        let all_rows = 0..self.second.rows();
+        let second_shards =
+            shards.iter().filter(|shard| shard.spec.is_derived()).map(|shard| (all_rows.clone(), shard));
+        let second_sums = self.second.scan_shards(engine, second_shards, all_rows.clone(), &second_queries)?;
+        for (sums, second_sums) in sums.iter_mut().zip(second_sums) {
+            sums.extend(second_sums);
+        }
         Ok(sums)
+    }
+
+    fn add_sums(&self, sums: &mut [u32], more: &[u32]) {
+        panels::add_sums(sums, more);
     }
 
     fn finish_answer(&self, kernel: Kernel, sums: &[u32]) -> Vec<u8> {

@@ -8,19 +8,21 @@ mod size;
 
 pub use peel::Peeler;
 
-use crate::{Error, KeyHash, MAX_COLUMNS};
+use crate::error::Error;
+use crate::key::KeyHash;
+use crate::limits::MAX_COLUMNS;
 
 /// How many columns a key has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Arity {
-    /// One column, which makes no fuse filter but a Bloom filter or padded buckets.
+    /// One column, which makes no fuse filter but a Bloom filter or padded bins.
     One = 1,
     /// Two columns, which make a cuckoo table.
     Two = 2,
     /// Three columns, which is a little tighter for small tables and looser for large ones.
     Three = 3,
-    /// Four columns.
+    /// Four columns, which make the tightest large tables.
     #[default]
     Four = 4,
 }
@@ -47,14 +49,14 @@ pub struct Columns {
 }
 
 impl Columns {
-    /// The columns, in rising order.
+    /// The key's columns, in rising order.
     #[inline]
     pub fn as_slice(&self) -> &[u32] {
         &self.columns[..self.arity as usize]
     }
 }
 
-/// The segments that every lane of a table shares.
+/// A table's columns, as segments. Every lane of the table has the same ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Geometry {
@@ -83,7 +85,7 @@ impl Geometry {
         self.arity
     }
 
-    /// Columns in a segment.
+    /// The number of columns in a segment.
     pub fn segment_length(&self) -> u32 {
         self.segment_length
     }
@@ -102,6 +104,7 @@ impl Geometry {
     pub fn columns_of(&self, key: &KeyHash, seed: u32) -> Columns {
         let bits = xxhash_rust::xxh3::xxh3_128_with_seed(&key.0, u64::from(seed));
         let mut halves = [bits as u64, (bits >> 64) as u64];
+        // The key has one column in each segment from this one on.
         let first = draw(&mut halves[1], self.segments - self.arity as u32 + 1);
         let mut column =
             |i: u32| (first + i) * self.segment_length + draw(&mut halves[i as usize / 2], self.segment_length);

@@ -2,8 +2,10 @@
 
 use super::Columns;
 
+/// The keys that use one column, and haven't been peeled yet.
 #[derive(Clone, Copy, Default)]
 struct Slot {
+    /// How many keys they are.
     count: u32,
     /// The XOR of the numbers of the keys here, which is the key's own once it is alone.
     keys: u32,
@@ -12,7 +14,9 @@ struct Slot {
 /// Peels one lane after another, reusing its memory.
 pub struct Peeler {
     slots: Vec<Slot>,
+    /// Columns that may have just one key left, and are yet to be looked at.
     alone: Vec<u32>,
+    /// The keys peeled so far, each with its own column.
     order: Vec<(u32, u32)>,
 }
 
@@ -22,7 +26,9 @@ impl Peeler {
         Self { slots: vec![Slot::default(); columns], alone: Vec::new(), order: Vec::new() }
     }
 
-    /// Each key's index in `keys` with a column that no later key in the list uses, or `None` if there is no such order.
+    /// Orders the keys so that each has a column of its own, which no later key uses. Returns each key's index in `keys`
+    /// with that column, or `None` if there is no such order.
+    ///
     /// Taken backwards, each key can then set its own column without disturbing those already set.
     pub fn peel(&mut self, keys: &[Columns]) -> Option<&[(u32, u32)]> {
         self.slots.fill(Slot::default());

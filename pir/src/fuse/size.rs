@@ -16,10 +16,13 @@ impl Geometry {
         fused.chain([(load.plain_length(), f64::from(arity as u8))]).filter_map(build).min_by_key(Self::columns)
     }
 
-    /// As [`Geometry::for_load`] for bands of one lane, with the published sizes where those are narrower. They are made
-    /// for one filter, as such a band is, and its seeds get it past their bad spots.
+    /// The narrowest geometry for `lanes` bands of one lane, which each hold `mean` keys on average.
+    ///
+    /// It takes the published sizes where those are narrower than [`Geometry::for_load`]'s. They are made for one filter,
+    /// as such a band is, and the band's seeds get it past the numbers of keys at which they often fail.
     pub fn for_single_lanes(arity: Arity, mean: f64, lanes: usize) -> Option<Self> {
-        let (keys, safe) = (Load::new(arity, mean, 1, lanes).fullest, Self::for_load(arity, mean, 1, lanes));
+        let keys = Load::new(arity, mean, 1, lanes).fullest;
+        let safe = Self::for_load(arity, mean, 1, lanes);
         if arity != Arity::Four || keys < 1000.0 {
             return safe;
         }
@@ -29,9 +32,10 @@ impl Geometry {
         safe.into_iter().chain(published).min_by_key(Self::columns)
     }
 
-    /// Whether this geometry is wide enough for such a load.
+    /// Whether bands of `band_lanes` lanes peel in this geometry, when each of `lanes` lanes holds `mean` chunks on average.
     pub fn holds(&self, mean: f64, band_lanes: usize, lanes: usize) -> bool {
-        let (load, length) = (Load::new(self.arity, mean, band_lanes, lanes), f64::from(self.segment_length));
+        let load = Load::new(self.arity, mean, band_lanes, lanes);
+        let length = f64::from(self.segment_length);
         if self.segments == self.arity as u32 {
             length >= load.plain_length()
         } else {
@@ -40,9 +44,10 @@ impl Geometry {
     }
 }
 
+/// How many chunks a band's lanes must hold.
 struct Load {
     arity: Arity,
-    /// Chunks in the fullest lane.
+    /// The expected number of chunks in the table's fullest lane.
     fullest: f64,
     /// Two chunks at the same columns never peel. With this many choices of columns, a band has such a pair about one
     /// time in five.
@@ -57,7 +62,8 @@ impl Load {
 
     /// The length that segments need if there are only `arity` of them.
     fn plain_length(&self) -> f64 {
-        let (rule, k) = (Rule::of(self.arity), f64::from(self.arity as u8));
+        let rule = Rule::of(self.arity);
+        let k = f64::from(self.arity as u8);
         let length = (rule.plain_columns * self.fullest + rule.plain_slack * self.fullest.sqrt()) / k;
         (length.max(libm::pow(self.choices, 1.0 / k)).max(1.0) / 4.0).ceil() * 4.0
     }
@@ -71,6 +77,7 @@ impl Load {
     }
 }
 
+/// The constants that simulation gave for one arity.
 struct Rule {
     /// The load up to which a fuse filter with long segments peels.
     threshold: f64,
@@ -78,6 +85,7 @@ struct Rule {
     length_loss: f64,
     /// With only `arity` segments, n chunks take `plain_columns × n + plain_slack × √n` columns.
     plain_columns: f64,
+    /// See [`Rule::plain_columns`].
     plain_slack: f64,
 }
 

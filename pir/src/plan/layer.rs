@@ -1,25 +1,117 @@
-//! Planning a layer above the base. Its columns are given, so all that counts is what a client must download.
+//! Planning a layer above the base. The base has settled the columns, so only the rows and the spill are left to choose.
 
-use super::search::{NARROW_LANE_COST, band_shapes, chunks, cuts, lane_widths, longest};
-use super::{Class, Lengths, Plan, Shape};
+use super::candidates::{Cut, Height, narrow_lane_weight};
+use super::costs::{CostModel, Footprint};
+use super::goals::LayoutStyle;
+use super::lengths::{Class, Lengths};
+use super::shape::LayerShape;
 use crate::form::Form;
 use crate::fuse::Geometry;
-use crate::{MAX_ROWS, Method, simple, spill};
+use crate::spill;
 
-/// How many plans [`Plan::layer`] has for the same records, each with more room than the last.
+/// How many plans [`LayerPlanner::plan`] has for the same records, each with more room than the last.
 pub const LAYER_TRIES: u32 = 3;
 /// The most layers of a version. Each costs a lookup a little time, and the manifest a few hundred bytes.
 pub const MAX_LAYERS: usize = 32;
-/// A download of this size costs next to nothing, so layers that stay within it always merge.
-const SMALL_DOWNLOAD: u64 = 64 << 10;
+/// A layer with no higher a price than this costs next to nothing, so layers that stay within it always merge.
+const NEGLIGIBLE_PRICE: u64 = 64 << 10;
 
-impl Plan {
-    /// The layer with the smallest hint. After `failures` tries, it gives a seed more lanes to move records among.
-    pub fn layer(lengths: &Lengths, geometry: Geometry, failures: u32) -> Self {
+/// Plans and prices the layers over one base.
+#[derive(Clone, Copy)]
+pub struct LayerPlanner {
+    model: &'static dyn CostModel,
+    geometry: Geometry,
+}
+
+impl LayerPlanner {
+    /// The planner for a scheme with this cost model, over a base with these columns.
+    pub(crate) fn new(model: &'static dyn CostModel, geometry: Geometry) -> Self {
+        Self { model, geometry }
+    }
+
+    /// The layer with the lowest price for records of these lengths. `failures` is the number of plans before it that
+    /// didn't peel. Each gives this plan more room, and gives a band's seed more lanes to move records among.
+    pub fn plan(&self, lengths: &Lengths, failures: u32) -> LayerShape {
+        let all_spill = self.all_spill(lengths);
+        let mut best = all_spill;
+        let mut best_cost = self.price(Footprint { hint_bytes: all_spill.spill_bytes, table_bytes: 0 }) as f64;
+
+        // A seed can't move a key's columns here, so a lane that is too full stays so. That calls for some spare room.
+        let room = 1.05 + 0.25 * f64::from(failures);
         let classes: Vec<Class> = lengths.classes().collect();
+        for cut in Cut::candidates(&classes) {
+            for lane_width in cut.lane_widths(LayoutStyle::Balanced) {
+                let chunks = cut.chunks(lane_width) as f64 * room;
+                for height in Height::candidates(cut.longest().div_ceil(lane_width) * (1 + failures)) {
+                    let Some(cost) = self.cost(cut, lane_width, height) else { break };
+                    if cost >= best_cost {
+                        break;
+                    }
+                    let lane_chunks = chunks / height.lanes() as f64;
+                    if self.geometry.holds(lane_chunks, height.band_lanes as usize, height.lanes()) {
+                        best_cost = cost;
+                        best = LayerShape {
+                            lane_width,
+                            band_lanes: height.band_lanes,
+                            bands: height.bands,
+                            cut: cut.longest(),
+                            spill_bytes: cut.spill_bytes,
+                            fullest_spill: cut.spill_bytes,
+                            ..all_spill
+                        };
+                    }
+                }
+            }
+        }
+        best.with_shards()
+    }
+
+    /// How many of a version's layers should stay under a new layer that holds `changes`. The new layer absorbs the
+    /// others, from the top down, as long as that leaves its price about the same.
+    ///
+    /// `live` has, for each layer, the records that nothing newer replaces.
+    pub fn layers_to_keep(&self, changes: &Lengths, live: &[Lengths]) -> usize {
+        let price_of = |lengths: &Lengths| self.price(self.footprint(&self.plan(lengths, 0)));
+        let allowed = (price_of(changes) / 10 * 11).max(NEGLIGIBLE_PRICE);
+        let mut kept = live.len();
+        let mut merged = changes.clone();
+        while kept > 1 {
+            live[kept - 1].classes().for_each(|class| merged.add(class));
+            let must_absorb = kept >= MAX_LAYERS;
+            if !must_absorb && price_of(&merged) > allowed {
+                break;
+            }
+            kept -= 1;
+        }
+        kept
+    }
+
+    /// The room that a planned layer will take.
+    pub fn footprint(&self, shape: &LayerShape) -> Footprint {
+        self.model.costs(shape).footprint
+    }
+
+    /// The number by which the scheme judges layers that take this room. See [`CostModel::layer_price`].
+    pub fn price(&self, footprint: Footprint) -> u64 {
+        self.model.layer_price(footprint)
+    }
+
+    /// What the search makes least, or `None` if the scheme can't have so many rows.
+    fn cost(&self, cut: Cut<'_>, lane_width: u32, height: Height) -> Option<f64> {
+        let rows = height.rows(lane_width);
+        let row_costs = self.model.row_costs(rows, lane_width)?;
+        let footprint = Footprint {
+            hint_bytes: row_costs.hint_bytes + cut.spill_bytes,
+            table_bytes: rows * self.geometry.columns() as u64 + row_costs.derived_bytes,
+        };
+        Some(self.price(footprint) as f64 * narrow_lane_weight(lane_width))
+    }
+
+    /// The layer that has no bands, and all its records in the spill.
+    fn all_spill(&self, lengths: &Lengths) -> LayerShape {
         let spill_bytes = lengths.bytes() + lengths.records() * spill::ENTRY_OVERHEAD as u64;
-        let all_spill = Self {
-            geometry,
+        LayerShape {
+            geometry: self.geometry,
             lane_width: 1,
             band_lanes: 1,
             bands: 0,
@@ -29,51 +121,6 @@ impl Plan {
             fullest_spill: spill_bytes,
             partitions: 1,
             form: Form::Records,
-            method: Method::Simple,
-        };
-        let mut best = (spill_bytes as f64, all_spill);
-        for (kept, spill_bytes) in cuts(&classes) {
-            let cut = longest(kept);
-            for lane_width in lane_widths(kept, Shape::Balanced) {
-                // A seed can't move a key's columns here, so a lane that is too full stays so: leave some room.
-                let chunks = chunks(kept, lane_width) as f64 * (1.05 + 0.25 * f64::from(failures));
-                for (bands, band_lanes) in band_shapes(cut.div_ceil(lane_width) * (1 + failures)) {
-                    let plan = Self {
-                        lane_width,
-                        band_lanes,
-                        bands,
-                        cut,
-                        spill_bytes,
-                        fullest_spill: spill_bytes,
-                        ..all_spill
-                    };
-                    let (lanes, rows) = (bands as usize * band_lanes as usize, plan.rows() as f64);
-                    let hint = rows * simple::HINT_ROW_BYTES as f64 + spill_bytes as f64;
-                    let cost = hint * (1.0 + NARROW_LANE_COST / f64::from(lane_width));
-                    if cost >= best.0 || rows > MAX_ROWS as f64 {
-                        break;
-                    } else if geometry.holds(chunks / lanes as f64, band_lanes as usize, lanes) {
-                        best = (cost, plan);
-                    }
-                }
-            }
         }
-        best.1.with_shards()
     }
-}
-
-/// How many of a version's layers stay under a new one that holds `changes`. It absorbs the others, which it does as
-/// far as that leaves it about as small. `live` has, for each layer, the records that nothing newer replaces.
-pub fn layers_to_keep(changes: &Lengths, live: &[Lengths], geometry: Geometry) -> usize {
-    let download = |lengths: &Lengths| Plan::layer(lengths, geometry, 0).hint_bytes();
-    let allowed = (download(changes) / 10 * 11).max(SMALL_DOWNLOAD);
-    let (mut kept, mut merged) = (live.len(), changes.clone());
-    while kept > 1 {
-        live[kept - 1].classes().for_each(|class| merged.add(class));
-        if kept < MAX_LAYERS && download(&merged) > allowed {
-            break;
-        }
-        kept -= 1;
-    }
-    kept
 }

@@ -1,167 +1,212 @@
-//! The search over cuts, lane widths and numbers of lanes.
+//! The search for the best base of fuse filters, over cuts, lane widths and heights.
 
-use super::{Class, Goals, Lengths, Plan, Shape};
+use super::candidates::{Cut, Height, narrow_lane_weight};
+use super::costs::{CostModel, Prices};
+use super::goals::{Goals, LayoutStyle, PlanError};
+use super::lengths::{Class, Lengths};
+use super::shape::LayerShape;
 use crate::form::Form;
 use crate::fuse::{Arity, Geometry};
-use crate::{MAX_COLUMNS, MAX_ROWS, Method, SchemeName, record, simple, spill};
+use crate::limits::MAX_COLUMNS;
+use crate::spill;
 
-/// The spill is for outliers. Without this floor, the cheapest plan for a small table would be to download all of it.
-/// A record may spill if it is longer than this, or among the longest hundredth.
-const ORDINARY_LENGTH: u32 = 4096;
+/// A set is all table, so its size matters more. One that is larger than this many times its fingerprints is *loose*.
+const LOOSE_SET_RATIO: f64 = 1.27;
+/// A loose set counts as this many times dearer than it is.
+const LOOSE_SET_WEIGHT: f64 = 1.5;
 
-/// Every chunk costs the build some time, so a plan with lanes of width w counts as dearer by this over w.
-pub(super) const NARROW_LANE_COST: f64 = 0.08;
-
-/// A set is all table, so one that is larger than this many times its fingerprints counts as this much dearer.
-const LOOSE_SET: (f64, f64) = (1.27, 1.5);
-
-/// Bytes of traffic for each thing that a plan has.
-struct Prices {
-    column: f64,
-    row: f64,
-    lane: f64,
-    spill_byte: f64,
-    narrow: f64,
-}
-
-pub(super) fn cheapest(lengths: &Lengths, goals: &Goals) -> Option<Plan> {
-    let download = 1.0 / goals.lookups.max(1) as f64;
-    // A second level's hint is the same for any number of rows, and its query has a number for each lane.
-    let (row, lane) =
-        if goals.scheme == SchemeName::Double { (0.0, 4.0) } else { (simple::HINT_ROW_BYTES as f64 * download, 0.0) };
-    let row = row + simple::ANSWER_BITS as f64 / 8.0;
-    search(lengths, goals, &Prices { column: 4.0, row, lane, spill_byte: download, narrow: NARROW_LANE_COST })
-}
-
-pub(super) fn smallest_hint(lengths: &Lengths, goals: &Goals) -> Option<Plan> {
-    let prices = Prices { column: 0.0, row: simple::HINT_ROW_BYTES as f64, lane: 0.0, spill_byte: 1.0, narrow: 0.0 };
-    let mut best = search(lengths, &Goals { max_hint: u64::MAX, ..*goals }, &prices)?;
-    // The prices leave out the headers, so a plan with fewer shards may yet be a few bytes smaller.
-    while let Some(plan) = search(lengths, &Goals { max_hint: best.hint_bytes() - 1, ..*goals }, &prices) {
-        best = plan;
+/// Plans the base of fuse filters whose lookups cost least, and widens it by about 2% for each of `failures`.
+pub(crate) fn filters(
+    model: &dyn CostModel,
+    lengths: &Lengths,
+    goals: &Goals,
+    failures: u32,
+) -> Result<LayerShape, PlanError> {
+    let classes: Vec<Class> = lengths.as_stored(goals.kind.set_form().unwrap_or(Form::Records)).classes().collect();
+    let objective = Objective::CheapestLookup(model.prices(goals.lookups));
+    let search = Search { model, classes: &classes, goals: *goals, objective };
+    let Some(mut shape) = search.best() else {
+        return Err(search.least_hint().map_or(PlanError::TooLarge, |least| PlanError::HintTooSmall { least }));
+    };
+    for _ in 0..failures {
+        shape = search.widen(&shape).ok_or(PlanError::TooLarge)?;
     }
-    Some(best)
+    Ok(shape)
 }
 
-fn search(lengths: &Lengths, goals: &Goals, prices: &Prices) -> Option<Plan> {
-    let classes: Vec<Class> = lengths.classes().collect();
-    let mut best: Option<(f64, Plan)> = None;
-    let (partitions, form, is_double) = (goals.partitions(), goals.form, goals.scheme == SchemeName::Double);
-    // Each Bloom filter has all keys, and any other partition its share.
-    let sharing = if form == Form::Bits { 1 } else { partitions as usize };
-    let is_one_lane = is_double || form != Form::Records;
-    for (kept, spill_bytes) in if is_one_lane { vec![(&classes[..], 0)] } else { cuts(&classes) } {
-        let (cut, spill) = (longest(kept), spill_bytes as f64 / f64::from(partitions));
-        // Bernstein's bound, or a little more, on a share of records that are no longer than the longest.
-        let odds = libm::log(f64::from(partitions)) * f64::from(longest(&classes) + spill::ENTRY_OVERHEAD as u32);
-        let fullest_spill = spill_bytes.min((spill + (4.0 * spill * odds).sqrt() + 1.5 * odds) as u64);
-        for lane_width in lane_widths(kept, if is_one_lane { Shape::Frodo } else { goals.shape }) {
-            let chunks = chunks(kept, lane_width) as f64;
-            let weight = 1.0 + prices.narrow / f64::from(lane_width);
-            for (bands, band_lanes) in band_shapes(cut.div_ceil(lane_width)) {
-                let lanes = bands as usize * band_lanes as usize;
-                let rows = lanes as f64 * f64::from(lane_width);
-                let cost = |columns: f64| {
-                    weight
-                        * (prices.column * columns
-                            + prices.row * rows
-                            + prices.lane * lanes as f64
-                            + prices.spill_byte * spill)
-                };
-                let least = best.map_or(f64::INFINITY, |(cost, _)| cost);
-                let second_rows = if is_double { f64::from(lane_width) * simple::HINT_ROW_BYTES as f64 } else { 0.0 };
-                let hint = (if is_double { second_rows } else { rows }) * simple::HINT_ROW_BYTES as f64 + spill;
-                let too_tall = rows + second_rows > MAX_ROWS as f64 || goals.shape == Shape::Frodo && lanes > 1;
-                let all_bands = bands
-                    .checked_mul(partitions)
-                    .filter(|_| !too_tall && hint <= goals.max_hint as f64 && cost(0.0) < least);
-                let Some(bands) = all_bands else { break };
-                let mean = chunks / (lanes * sharing) as f64;
-                if mean > MAX_COLUMNS as f64 || cost(mean) >= least {
-                    continue;
-                }
-                let geometry = match form {
-                    Form::Fingerprints(_) => Geometry::for_single_lanes(goals.arity, mean, lanes * sharing),
-                    Form::Bits => Geometry::new(Arity::One, (mean.ceil().max(1.0) as u32).next_multiple_of(4), 1).ok(),
-                    _ => Geometry::for_load(goals.arity, mean, band_lanes as usize, lanes * sharing),
-                };
-                let Some(geometry) = geometry else { continue };
-                let plan = Plan {
-                    geometry,
-                    lane_width,
-                    band_lanes,
-                    bands,
-                    shards: 1,
-                    cut,
-                    spill_bytes,
-                    fullest_spill,
-                    partitions,
-                    form,
-                    method: if is_double { Method::Double } else { Method::Simple },
-                }
-                .with_shards();
-                let is_loose =
-                    form != Form::Records && prices.column > 0.0 && geometry.columns() as f64 > LOOSE_SET.0 * mean;
-                let cost = cost(geometry.columns() as f64) * if is_loose { LOOSE_SET.1 } else { 1.0 };
-                // A plan that can't widen could fail for bad luck.
-                if cost < least && plan.hint_bytes() <= goals.max_hint && plan.widen().is_ok() {
-                    best = Some((cost, plan));
-                }
+/// What a search makes least.
+#[derive(Clone, Copy)]
+enum Objective {
+    /// The cost of a lookup at these prices.
+    CheapestLookup(Prices),
+    /// The size of the hint.
+    SmallestHint,
+}
+
+/// One search: the records, the limits, and what is to be least.
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    model: &'a dyn CostModel,
+    classes: &'a [Class],
+    goals: Goals,
+    objective: Objective,
+}
+
+/// The best shape that a search has found so far.
+#[derive(Clone, Copy)]
+struct Leader {
+    cost: f64,
+    shape: LayerShape,
+}
+
+/// All of a shape but its columns.
+#[derive(Clone, Copy)]
+struct Outline {
+    lane_width: u32,
+    height: Height,
+    /// The mean size of a partition's spill.
+    spill_bytes: f64,
+    /// The size of a partition's hint with that spill, but without headers.
+    hint_bytes: f64,
+}
+
+impl Search<'_> {
+    /// The best shape within the goals, if there is any.
+    fn best(&self) -> Option<LayerShape> {
+        let has_single_lanes = self.model.needs_single_lanes() || self.form() != Form::Records;
+        let cuts =
+            if has_single_lanes { vec![Cut::without_spill(self.classes)] } else { Cut::candidates(self.classes) };
+        let style = if has_single_lanes { LayoutStyle::Frodo } else { self.goals.style };
+        let mut leader = None;
+        for cut in cuts {
+            for lane_width in cut.lane_widths(style) {
+                self.try_heights(cut, lane_width, &mut leader);
+            }
+        }
+        leader.map(|leader| leader.shape)
+    }
+
+    /// The size of the smallest hint that any shape has, whatever the goals' limit on it.
+    fn least_hint(&self) -> Option<u64> {
+        let smallest_within = |max_hint| {
+            let goals = Goals { max_hint, ..self.goals };
+            let shape = Search { goals, objective: Objective::SmallestHint, ..*self }.best()?;
+            Some(self.model.costs(&shape).footprint.hint_bytes)
+        };
+        let mut least = smallest_within(u64::MAX)?;
+        // The objective leaves out the headers, so a shape with fewer shards may yet be a few bytes smaller.
+        while let Some(smaller) = smallest_within(least - 1) {
+            least = smaller;
+        }
+        Some(least)
+    }
+
+    /// Tries ever taller shapes with one cut and lane width, until no taller one can win.
+    fn try_heights(&self, cut: Cut<'_>, lane_width: u32, leader: &mut Option<Leader>) {
+        let partitions = self.goals.kind.partitions();
+        // The keys are shared out among the partitions, unless each partition has them all.
+        let sharing_partitions = if self.goals.kind.repeats_keys() { 1 } else { partitions as usize };
+        let chunks = cut.chunks(lane_width) as f64;
+        let spill_bytes = cut.spill_bytes as f64 / f64::from(partitions);
+
+        for height in Height::candidates(cut.longest().div_ceil(lane_width)) {
+            let cost_to_beat = leader.map_or(f64::INFINITY, |leader| leader.cost);
+            let Some(row_costs) = self.model.row_costs(height.rows(lane_width), lane_width) else { break };
+            let Some(bands) = height.bands.checked_mul(partitions) else { break };
+            let hint_bytes = row_costs.hint_bytes as f64 + spill_bytes;
+            let outline = Outline { lane_width, height, spill_bytes, hint_bytes };
+            let has_too_many_lanes = self.goals.style == LayoutStyle::Frodo && height.lanes() > 1;
+            if has_too_many_lanes || hint_bytes > self.goals.max_hint as f64 || self.cost(outline, 0.0) >= cost_to_beat
+            {
+                break;
+            }
+
+            // A lane needs at least a column for each of its chunks, which rules out most shapes cheaply.
+            let all_lanes = height.lanes() * sharing_partitions;
+            let lane_chunks = chunks / all_lanes as f64;
+            if lane_chunks > MAX_COLUMNS as f64 || self.cost(outline, lane_chunks) >= cost_to_beat {
+                continue;
+            }
+            let Some(geometry) = self.geometry(lane_chunks, height, all_lanes) else { continue };
+            let columns = geometry.columns() as f64;
+            let cost = self.cost(outline, columns) * self.looseness_weight(columns, lane_chunks);
+            let shape = LayerShape {
+                geometry,
+                lane_width,
+                band_lanes: height.band_lanes,
+                bands,
+                shards: partitions,
+                cut: cut.longest(),
+                spill_bytes: cut.spill_bytes,
+                fullest_spill: self.fullest_spill(cut),
+                partitions,
+                form: self.form(),
+            }
+            .with_shards();
+            if cost < cost_to_beat && self.is_allowed(&shape) {
+                *leader = Some(Leader { cost, shape });
             }
         }
     }
-    best.map(|(_, plan)| plan)
-}
 
-/// The length of the longest record, or of the shortest possible one.
-pub(super) fn longest(classes: &[Class]) -> u32 {
-    classes.last().map_or(record::MIN_LEN as u32, |class| class.longest)
-}
+    /// How the base stores a key.
+    fn form(&self) -> Form {
+        self.goals.kind.set_form().unwrap_or(Form::Records)
+    }
 
-/// How many chunks the records make, or a little more.
-pub(super) fn chunks(classes: &[Class], lane_width: u32) -> u64 {
-    classes.iter().map(|class| class.count * u64::from(class.longest.div_ceil(lane_width))).sum()
-}
-
-/// The classes kept in the table and the size of the spill, for cuts about 15% apart.
-pub(super) fn cuts(classes: &[Class]) -> Vec<(&[Class], u64)> {
-    let records: u64 = classes.iter().map(|class| class.count).sum();
-    let mut cuts = vec![(classes, 0)];
-    let (mut spilled, mut bytes) = (0, 0);
-    let mut last = (classes, 0);
-    for (index, class) in classes.iter().enumerate().rev() {
-        spilled += class.count;
-        bytes += class.bytes + class.count * spill::ENTRY_OVERHEAD as u64;
-        if class.longest <= ORDINARY_LENGTH && spilled > records / 100 {
-            break;
-        }
-        last = (&classes[..index], bytes);
-        if cuts.last().is_some_and(|(kept, _)| longest(last.0) < longest(kept) / 8 * 7) {
-            cuts.push(last);
+    /// The objective's value for an outline with this many columns.
+    fn cost(&self, outline: Outline, columns: f64) -> f64 {
+        match self.objective {
+            Objective::SmallestHint => outline.hint_bytes,
+            Objective::CheapestLookup(prices) => {
+                let traffic = prices.column * columns
+                    + prices.row * outline.height.rows(outline.lane_width) as f64
+                    + prices.lane * outline.height.lanes() as f64
+                    + prices.spill_byte * outline.spill_bytes;
+                narrow_lane_weight(outline.lane_width) * traffic
+            }
         }
     }
-    cuts.push(last);
-    cuts.dedup_by_key(|(kept, _)| kept.len());
-    cuts
-}
 
-/// Widths worth trying, widest first: about 12% apart, and those that cut the longest or commonest length evenly.
-pub(super) fn lane_widths(classes: &[Class], shape: Shape) -> Vec<u32> {
-    let longest = longest(classes);
-    if shape == Shape::Frodo {
-        return vec![longest];
+    /// The factor by which a shape counts as dearer for being a loose set.
+    fn looseness_weight(&self, columns: f64, lane_chunks: f64) -> f64 {
+        let is_loose_set = self.form() != Form::Records && columns > LOOSE_SET_RATIO * lane_chunks;
+        match self.objective {
+            Objective::CheapestLookup(_) if is_loose_set => LOOSE_SET_WEIGHT,
+            _ => 1.0,
+        }
     }
-    let commonest = classes.iter().max_by_key(|class| class.count).map_or(longest, |class| class.longest);
-    let even = (1..=8).flat_map(|parts| [longest.div_ceil(parts), commonest.div_ceil(parts)]);
-    let spread = std::iter::successors(Some(1u32), |width| Some(width + width.div_ceil(8)));
-    let mut widths: Vec<u32> = even.chain(spread.take_while(|width| *width < longest)).collect();
-    widths.sort_unstable_by(|a, b| b.cmp(a));
-    widths.dedup();
-    widths
-}
 
-/// Bands and lanes in each, with at least `least_lanes`, rising in height about 1% at a time.
-pub(super) fn band_shapes(least_lanes: u32) -> impl Iterator<Item = (u32, u32)> {
-    let lanes = std::iter::successors(Some(least_lanes), |lanes| lanes.checked_add(lanes.div_ceil(100)));
-    lanes.map(move |lanes| (lanes / least_lanes, lanes / (lanes / least_lanes)))
+    /// The narrowest columns that hold `lane_chunks` chunks, on average, in each of `all_lanes` lanes.
+    fn geometry(&self, lane_chunks: f64, height: Height, all_lanes: usize) -> Option<Geometry> {
+        match self.form() {
+            Form::Fingerprints(_) => Geometry::for_single_lanes(self.goals.arity, lane_chunks, all_lanes),
+            Form::Bits => {
+                // A column is a byte, so this gives each key 8 bits.
+                let columns = (lane_chunks.ceil().max(1.0) as u32).next_multiple_of(4);
+                Geometry::new(Arity::One, columns, 1).ok()
+            }
+            _ => Geometry::for_load(self.goals.arity, lane_chunks, height.band_lanes as usize, all_lanes),
+        }
+    }
+
+    /// The largest spill that a partition is expected to have. It is Bernstein's bound, or a little more, on a random
+    /// share of records that are no longer than the longest.
+    fn fullest_spill(&self, cut: Cut<'_>) -> u64 {
+        let partitions = f64::from(self.goals.kind.partitions());
+        let mean = cut.spill_bytes as f64 / partitions;
+        let longest_entry = Cut::without_spill(self.classes).longest() + spill::ENTRY_OVERHEAD as u32;
+        let odds = libm::log(partitions) * f64::from(longest_entry);
+        cut.spill_bytes.min((mean + (4.0 * mean * odds).sqrt() + 1.5 * odds) as u64)
+    }
+
+    /// Whether a shape's exact hint is within the limit, and the shape can widen. One that can't could fail for bad luck.
+    fn is_allowed(&self, shape: &LayerShape) -> bool {
+        self.model.costs(shape).footprint.hint_bytes <= self.goals.max_hint && self.widen(shape).is_some()
+    }
+
+    /// The shape with about 2% more columns, unless that has too many or is too noisy.
+    fn widen(&self, shape: &LayerShape) -> Option<LayerShape> {
+        shape.wider().filter(|wider| self.model.is_within_noise_bound(wider))
+    }
 }

@@ -5,7 +5,7 @@ use chacha20::cipher::{KeyIvInit, StreamCipher, StreamCipherSeek};
 use sotto_kernels::Factor;
 
 use super::DIMENSION;
-use crate::Seed;
+use crate::key::Seed;
 
 /// A has a row of [`DIMENSION`] numbers for each column of the table. Row after row, it is the ChaCha12 stream (64-bit
 /// block counter, zero nonce) read as little-endian words.
@@ -15,7 +15,7 @@ pub struct PublicMatrix {
 }
 
 impl PublicMatrix {
-    /// The matrix of a version. The label is fixed here, so a server can't choose the stream's key.
+    /// The matrix that follows from a version's seed. The label is fixed here, so a server can't choose the stream's key.
     pub fn new(seed: &Seed) -> Self {
         Self { key: seed.derive("sotto simple matrix v1") }
     }
@@ -48,9 +48,9 @@ impl Factor for PublicMatrix {
 fn the_matrix_is_the_stream_that_a_gpu_is_told_to_expand() {
     use rand_core::{Rng, SeedableRng};
     let matrix = PublicMatrix::new(&Seed([3; 32]));
-    for first in [0, 7, crate::MAX_COLUMNS - 3] {
-        let (mut rows, mut stream) =
-            (vec![0; 3 * DIMENSION], chacha20::ChaCha12Rng::from_seed(matrix.chacha12_key().unwrap()));
+    for first in [0, 7, crate::limits::MAX_COLUMNS - 3] {
+        let mut rows = vec![0; 3 * DIMENSION];
+        let mut stream = chacha20::ChaCha12Rng::from_seed(matrix.chacha12_key().unwrap());
         matrix.fill(first, &mut rows);
         stream.set_word_pos((first * DIMENSION) as u128);
         assert!(rows.iter().all(|number| *number == stream.next_u32()));

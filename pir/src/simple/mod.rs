@@ -7,10 +7,11 @@
 //! bytes  = round((answer − hint·s) / 2^24)
 //! ```
 //!
-//! The LWE parameters are constants, so no server can weaken them: n = 1280, q = 2^32, a ternary secret and an error of
-//! deviation 6.4. The lattice estimator puts that at 138 bits.
+//! The parameters of the learning-with-errors (LWE) problem are constants, so no server can weaken them: n = 1280,
+//! q = 2^32, a ternary secret and an error of deviation 6.4. The lattice estimator puts that at 138 bits.
 
 pub(crate) mod client;
+mod declaration;
 mod matrix;
 pub mod noise;
 pub(crate) mod rounding;
@@ -18,24 +19,29 @@ pub(crate) mod rounding;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub use declaration::Settings;
 pub use matrix::PublicMatrix;
-use sotto_kernels::{Factor, Kernel, Table, TableWriter, Vectors};
+use sotto_kernels::{Factor, Kernel, Table};
 
-use crate::error::check_length;
-use crate::scheme::{Engine, Extent, LaneWriter, ScanClient, ScanScheme, Scheme, ShardHint, Stored};
-use crate::{Error, Layer, Layout, Seed};
+use crate::error::{Error, check_length};
+use crate::key::Seed;
+use crate::layout::{Layer, Layout};
+use crate::scheme::{
+    Body, Derivation, Engine, HintProduct, LaneWriter, MappedShard, Origin, Protocol, Public, QueryCheck, ScanClient,
+    ScanScheme, Scheme, ShardHint, ShardSpec, panels,
+};
 
-/// The LWE dimension n.
+/// The LWE dimension n, which is the width of the public matrix.
 pub const DIMENSION: usize = 1280;
-/// The error is this many coin flips less as many again. Its variance is 41, a deviation of 6.4.
+/// An error is this many coin flips less as many again. Its variance is 41, which is a deviation of 6.4.
 const ETA: u32 = 82;
-/// Bits kept of each number of the hint.
+/// How many of the top bits of each number of the hint are kept.
 pub const HINT_BITS: u32 = 16;
-/// Bits kept of each number of an answer.
+/// How many of the top bits of each number of an answer are kept.
 pub const ANSWER_BITS: u32 = 12;
 /// The size of the hint for one row of the table.
 pub const HINT_ROW_BYTES: usize = DIMENSION * HINT_BITS as usize / 8;
-/// A byte of the table is carried in the top bits of a number, from this one up.
+/// A byte of the table is carried in the top bits of a number, from this bit up.
 pub(crate) const SCALE_BITS: u32 = 24;
 
 /// The length of a query to a table of this many columns.
@@ -48,7 +54,7 @@ pub const fn answer_bytes(rows: usize) -> usize {
     (rows * ANSWER_BITS as usize).div_ceil(8)
 }
 
-/// The scheme for one version.
+/// The scheme `simple`, set up for one table.
 #[derive(Clone)]
 pub struct Simple {
     pub(crate) layout: Arc<Layout>,
@@ -56,118 +62,138 @@ pub struct Simple {
 }
 
 impl Simple {
-    /// Refuses a layout in which lookups would fail more often than once in 2^40.
+    /// Sets the scheme up. It refuses a layout in which lookups would fail more often than once in 2^40.
     pub fn new(layout: Layout, matrix_seed: &Seed) -> Result<Self, Error> {
         // A lookup reads one band of each layer.
-        if !noise::is_within_bound(layout.geometry().columns(), layout.layers().iter().map(Layer::band_rows).sum()) {
+        let rows_read = layout.layers().iter().map(Layer::band_rows).sum();
+        if !noise::is_within_bound(layout.geometry().columns(), rows_read) {
             return Err(Error::Layout("too many columns for the noise bound"));
         }
         Ok(Self { layout: Arc::new(layout), matrix: PublicMatrix::new(matrix_seed) })
     }
 
-    /// The range of all columns.
-    pub fn columns(&self) -> Range<usize> {
-        0..self.layout.geometry().columns()
+    /// The table's width.
+    pub fn columns(&self) -> usize {
+        self.layout.geometry().columns()
     }
 
-    /// The matrix by which a shard is multiplied to make its hint. Products over ranges of columns add up.
-    pub fn hint_factor(&self) -> &dyn Factor {
-        &self.matrix
-    }
-
-    /// Appends to `hint` the stored form of a shard's complete product.
-    pub fn finish_hint(&self, sums: &[u32], hint: &mut Vec<u8>) {
-        let start = hint.len();
-        hint.resize(start + 2 * sums.len(), 0);
-        for (stored, sum) in hint[start..].as_chunks_mut().0.iter_mut().zip(sums) {
-            *stored = (rounding::top_bits(*sum, HINT_BITS) as u16).to_le_bytes();
-        }
-    }
-
+    /// The numbers of a query.
     pub(crate) fn read_query(&self, query: &[u8]) -> Result<Vec<u32>, Error> {
-        check_length("a query", query.len(), self.query_bytes())?;
+        self.check_query(query)?;
         Ok(query.as_chunks().0.iter().map(|bytes| u32::from_le_bytes(*bytes)).collect())
+    }
+
+    /// Each query's sums for the `wanted` rows, over shards that each come with their rows of this table.
+    pub(crate) fn scan_shards<'a>(
+        &self,
+        engine: &dyn Engine,
+        shards: impl Iterator<Item = (Range<usize>, &'a MappedShard<'a>)>,
+        wanted: Range<usize>,
+        queries: &[&[u8]],
+    ) -> Result<Vec<Vec<u32>>, Error> {
+        let vectors = queries.iter().map(|query| self.read_query(query)).collect::<Result<Vec<_>, _>>()?;
+        panels::scan(engine, shards, self.columns(), wanted, &vectors)
     }
 }
 
 impl Scheme for Simple {
     fn query_bytes(&self) -> usize {
-        query_bytes(self.columns().end)
+        query_bytes(self.columns())
     }
 
     fn answer_bytes(&self) -> usize {
         answer_bytes(self.layout.rows())
     }
 
-    fn extent(&self, level: usize, rows: usize) -> Option<Extent> {
-        (level == 0).then(|| Extent {
-            rows,
-            columns: self.columns().end,
-            hint_row_bytes: HINT_ROW_BYTES,
-            needed_by_writers: 0,
-        })
+    fn shards(&self, layer: usize, band_shards: &[Range<usize>]) -> Result<Vec<ShardSpec>, Error> {
+        let shard = |rows: &Range<usize>| ShardSpec {
+            layer,
+            origin: Origin::Bands { rows: rows.clone() },
+            body: Body::Panels { rows: rows.len(), columns: self.columns() },
+            public: Public::RowHints { row_bytes: HINT_ROW_BYTES },
+        };
+        Ok(band_shards.iter().map(shard).collect())
     }
 
     fn writer<'a>(
         &'a self,
         _: Kernel,
-        rows: Range<usize>,
+        shard: &ShardSpec,
         _: &'a [u8],
         body: &'a mut [u8],
     ) -> Result<LaneWriter<'a>, Error> {
-        let mut table = TableWriter::new(body, rows.len(), self.columns().end)?;
-        Ok(Box::new(move |first_row, by_column| table.write_rows(first_row, by_column)))
+        panels::writer(shard, body)
     }
 
-    fn hinted(&self, level: usize) -> Option<&Simple> {
-        (level == 0).then_some(self)
+    fn hint_product(&self, _: &ShardSpec) -> Option<&dyn HintProduct> {
+        Some(self)
     }
 
-    fn scanning(&self) -> Result<&dyn ScanScheme, Error> {
-        Ok(self)
+    fn derivation(&self, _: &ShardSpec) -> Option<&dyn Derivation> {
+        None
+    }
+
+    fn protocol(&self) -> Protocol<'_> {
+        Protocol::Scan(self)
     }
 }
 
+impl HintProduct for Simple {
+    fn factor(&self) -> &dyn Factor {
+        &self.matrix
+    }
+
+    fn multiply(&self, kernel: Kernel, tables: &[Table<'_>], columns: Range<usize>) -> Result<Vec<u32>, Error> {
+        Ok(kernel.multiply(tables, columns, &self.matrix).into_rows())
+    }
+
+    fn row_bytes(&self) -> usize {
+        HINT_ROW_BYTES
+    }
+
+    fn finish(&self, sums: &[u32], hints: &mut Vec<u8>) {
+        let start = hints.len();
+        hints.resize(start + 2 * sums.len(), 0);
+        for (stored, sum) in hints[start..].as_chunks_mut().0.iter_mut().zip(sums) {
+            *stored = (rounding::top_bits(*sum, HINT_BITS) as u16).to_le_bytes();
+        }
+    }
+}
+
+/// An answer has a row for each row of the table.
 impl ScanScheme for Simple {
     fn rows(&self) -> usize {
         self.layout.rows()
     }
 
+    fn row_sums(&self) -> usize {
+        1
+    }
+
     fn region_bytes(&self, rows: &Range<usize>) -> Option<usize> {
-        (rows.start < rows.end && rows.end <= self.layout.rows()).then(|| answer_bytes(rows.len()))
+        (!rows.is_empty() && rows.end <= self.layout.rows()).then(|| answer_bytes(rows.len()))
+    }
+
+    fn check_query(&self, query: &[u8]) -> Result<(), Error> {
+        check_length("a query", query.len(), self.query_bytes())
+    }
+
+    fn query_check(&self) -> QueryCheck {
+        QueryCheck::Length
     }
 
     fn scan(
         &self,
         engine: &dyn Engine,
-        shards: &[Stored<'_>],
+        shards: &[MappedShard<'_>],
         rows: Range<usize>,
         queries: &[&[u8]],
     ) -> Result<Vec<Vec<u32>>, Error> {
-        let vectors = queries.iter().map(|query| self.read_query(query)).collect::<Result<Vec<_>, _>>()?;
-        // Each table has its place among the sums, and the number of its first rows that weren't asked for.
-        let (mut tables, mut offsets, mut whole) = (Vec::new(), Vec::new(), Vec::new());
-        for shard in shards {
-            let wanted = rows.start.max(shard.rows.start)..rows.end.min(shard.rows.end);
-            if !wanted.is_empty() {
-                let table = Table::new(shard.body, shard.rows.len(), self.columns().end)?;
-                let (table, skip) = table.panels_around(wanted.start - shard.rows.start..wanted.end - shard.rows.start);
-                tables.push(table);
-                offsets.push((wanted.start - rows.start, skip));
-                whole.extend((wanted == shard.rows).then_some(shard.place));
-            }
-        }
-        let kept = if whole.len() == tables.len() { engine.multiply_kept(&whole, &vectors).transpose()? } else { None };
-        let product = kept.unwrap_or_else(|| engine.kernel().multiply(&tables, self.columns(), &Vectors(&vectors)));
+        self.scan_shards(engine, panels::of_bands(shards), rows, queries)
+    }
 
-        let mut sums = vec![vec![0; rows.len()]; vectors.len()];
-        sotto_kernels::parallel::for_each(sums.iter_mut().enumerate(), |(vector, sums)| {
-            for (table, (start, skip)) in offsets.iter().enumerate() {
-                let own = product.of_table(table).chunks_exact(vectors.len()).skip(*skip);
-                sums[*start..].iter_mut().zip(own).for_each(|(sum, row)| *sum = row[vector]);
-            }
-        });
-        Ok(sums)
+    fn add_sums(&self, sums: &mut [u32], more: &[u32]) {
+        panels::add_sums(sums, more);
     }
 
     fn finish_answer(&self, _: Kernel, sums: &[u32]) -> Vec<u8> {

@@ -12,10 +12,9 @@
 //! A sum of such terms with variance V passes t with probability at most 2 exp(−t² / 2V).
 
 use super::{ANSWER_BITS, DIMENSION, ETA, HINT_BITS, SCALE_BITS};
+use crate::limits::MAX_FAILURE_LOG2;
 
-/// A lookup may fail with probability at most 2 to this power.
-pub const MAX_FAILURE_LOG2: f64 = -40.0;
-
+/// The mean square of a uniform signed byte, with the small allowance that is derived above.
 const BYTE_MEAN_SQUARE: f64 = 5463.0;
 
 /// The variance of the error made by keeping only a uniform number's top `bits` bits.
@@ -23,12 +22,13 @@ fn rounding_variance(bits: u32) -> f64 {
     (1u64 << (2 * (32 - bits))) as f64 / 12.0
 }
 
+/// The variance of Σ table·e − Σ δ·s in a table of this many columns.
 fn variance_before_answer_rounding(columns: usize) -> f64 {
     columns as f64 * BYTE_MEAN_SQUARE * f64::from(ETA) / 2.0
         + DIMENSION as f64 * 2.0 / 3.0 * rounding_variance(HINT_BITS)
 }
 
-/// The deviation of a row's noise.
+/// The standard deviation of a row's noise in a table of this many columns.
 pub fn deviation(columns: usize) -> f64 {
     (variance_before_answer_rounding(columns) + rounding_variance(ANSWER_BITS)).sqrt()
 }

@@ -1,18 +1,29 @@
-//! Dropping the low bits of hints and answers. Rounding to the nearest keeps the error centred; truncating would halve
-//! the margin.
+//! Dropping the low bits of hints and answers. Rounding to the nearest keeps the error centred, where truncating would
+//! halve the margin.
 
-use super::{ANSWER_BITS, answer_bytes};
+use super::{ANSWER_BITS, SCALE_BITS, answer_bytes};
 
 /// The number's top `bits` bits, after rounding to the nearest, modulo 2^bits.
 pub(crate) fn top_bits(number: u32, bits: u32) -> u32 {
     number.wrapping_add(1 << (31 - bits)) >> (32 - bits)
 }
 
-/// Two rounded numbers to three bytes, little-endian.
+/// The byte in a number that is a byte times 2^24, plus noise.
+pub(crate) fn byte_in(number: u32) -> u8 {
+    top_bits(number, 32 - SCALE_BITS) as u8
+}
+
+/// The noise in a number that is a byte times 2^24, plus noise.
+pub(crate) fn noise_in(number: u32) -> i32 {
+    (number << (32 - SCALE_BITS)) as i32 >> (32 - SCALE_BITS)
+}
+
+/// Rounds each sum to 12 bits, and packs each two of them into three bytes, little-endian.
 pub(crate) fn pack_answer(sums: &[u32]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(answer_bytes(sums.len()) + 1);
     for pair in sums.chunks(2) {
-        let [first, second] = [0, 1].map(|index| pair.get(index).map_or(0, |sum| top_bits(*sum, ANSWER_BITS)));
+        let first = top_bits(pair[0], ANSWER_BITS);
+        let second = pair.get(1).map_or(0, |sum| top_bits(*sum, ANSWER_BITS));
         bytes.extend_from_slice(&(first | second << ANSWER_BITS).to_le_bytes()[..3]);
     }
     bytes.truncate(answer_bytes(sums.len()));

@@ -1,86 +1,105 @@
-//! Queries and answers: polynomials as their coefficients' high bits, packed from the low end of each byte.
+//! The bytes of queries and answers. A polynomial is the high bits of each of its coefficients, packed one after the
+//! other from the low end of each byte.
 
 use sotto_kernels::Kernel;
 use sotto_kernels::ring::DEGREE;
 
 use super::poly::{self, FULL, MODULUS_BITS, Poly, SWITCHED};
-use super::{PLAIN_BITS, Shape};
-use crate::Error;
-use crate::error::check_length;
+use super::shape::{PLAIN_BITS, Shape};
+use crate::error::{Error, check_length};
 
-/// The bits kept of the answer's coefficients of 1, s and s². Rounding each then adds about as much noise.
+/// The answer for a slice is three polynomials, which the client multiplies by 1, s and s². These are the bits that are
+/// kept of each one's coefficients. Rounding each of the three then adds about as much noise.
 pub(super) const ANSWER_BITS: [u32; 3] = [20, 26, 32];
-/// The size of the answer for one chunk of one bucket, and the sums from which that is made.
-pub(super) const CHUNK_ANSWER_BYTES: usize = packed_bytes(ANSWER_BITS[0] + ANSWER_BITS[1] + ANSWER_BITS[2]);
-pub(super) const CHUNK_SUMS: usize = 3 * SWITCHED * DEGREE;
+/// The length of the answer for one slice of one bin.
+pub(super) const SLICE_ANSWER_BYTES: usize = packed_bytes(ANSWER_BITS[0] + ANSWER_BITS[1] + ANSWER_BITS[2]);
+/// The number of sums from which the answer for one slice of one bin is made.
+pub(super) const SLICE_SUMS: usize = 3 * SWITCHED * DEGREE;
 
+/// The length of a polynomial with this many bits in each coefficient.
 const fn packed_bytes(bits: u32) -> usize {
     DEGREE / 8 * bits as usize
 }
 
-fn pack(numbers: impl Iterator<Item = u128>, bits: u32, bytes: &mut Vec<u8>) {
-    let (mut held, mut count) = (0u128, 0);
-    for number in numbers {
-        (held, count) = (held | (number & ((1 << bits) - 1)) << count, count + bits);
-        bytes.extend_from_slice(&held.to_le_bytes()[..count as usize / 8]);
-        (held, count) = (held >> (count / 8 * 8), count % 8);
+/// Appends the low `bits` bits of each coefficient to `bytes`.
+fn pack(coefficients: impl Iterator<Item = u128>, bits: u32, bytes: &mut Vec<u8>) {
+    let mut unwritten = 0u128;
+    let mut unwritten_bits = 0;
+    for coefficient in coefficients {
+        unwritten |= (coefficient & ((1 << bits) - 1)) << unwritten_bits;
+        unwritten_bits += bits;
+        bytes.extend_from_slice(&unwritten.to_le_bytes()[..unwritten_bits as usize / 8]);
+        unwritten >>= unwritten_bits / 8 * 8;
+        unwritten_bits %= 8;
     }
 }
 
-/// Takes one polynomial off the front.
+/// Takes one polynomial off the front of `bytes`, and returns its coefficients of `bits` bits each.
 fn unpack<'a>(bytes: &mut &'a [u8], bits: u32) -> impl Iterator<Item = u128> + use<'a> {
-    let own = bytes.split_off(..packed_bytes(bits)).unwrap_or_default();
-    (0..own.len() * 8).step_by(bits as usize).map(move |start| {
-        let (rest, mut word) = (&own[start / 8..], [0; 16]);
-        word[..rest.len().min(16)].copy_from_slice(&rest[..rest.len().min(16)]);
-        u128::from_le_bytes(word) >> (start % 8) & ((1 << bits) - 1)
+    let packed = bytes.split_off(..packed_bytes(bits)).unwrap_or_default();
+    (0..packed.len() * 8).step_by(bits as usize).map(move |first_bit| {
+        let rest = &packed[first_bit / 8..];
+        let length = rest.len().min(16);
+        let mut word = [0; 16];
+        word[..length].copy_from_slice(&rest[..length]);
+        u128::from_le_bytes(word) >> (first_bit % 8) & ((1 << bits) - 1)
     })
 }
 
-/// The low bits that each polynomial of a query goes without: the key's parts, and then the index's ciphertexts.
-fn dropped(shape: &Shape) -> impl Iterator<Item = u32> {
-    std::iter::repeat_n(0, shape.tuning.digits as usize)
+/// For each polynomial of a query, how many low bits of its coefficients aren't sent. The rotation key's come first, and
+/// are sent whole. The index's follow.
+fn dropped_bits(shape: &Shape) -> impl Iterator<Item = u32> {
+    std::iter::repeat_n(0, shape.settings.digits as usize)
         .chain(std::iter::repeat_n(shape.dropped_bits(), shape.ciphertexts()))
 }
 
+/// The length of a query.
 pub(super) fn query_bytes(shape: &Shape) -> usize {
-    shape.tuning.digits as usize * packed_bytes(MODULUS_BITS)
+    shape.settings.digits as usize * packed_bytes(MODULUS_BITS)
         + shape.ciphertexts() * packed_bytes(MODULUS_BITS - shape.dropped_bits())
 }
 
+/// The length of an answer for this many slices of each of the key's bins.
+pub(super) fn answer_bytes(shape: &Shape, slices: usize) -> usize {
+    shape.ways * slices * SLICE_ANSWER_BYTES
+}
+
+/// The bytes of a query, given the coefficients of each of its polynomials.
 pub(super) fn write_query(shape: &Shape, polys: &[Vec<u128>]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(query_bytes(shape));
-    polys
-        .iter()
-        .zip(dropped(shape))
-        .for_each(|(poly, low)| pack(poly.iter().map(|number| number >> low), MODULUS_BITS - low, &mut bytes));
+    for (poly, dropped) in polys.iter().zip(dropped_bits(shape)) {
+        pack(poly.iter().map(|coefficient| coefficient >> dropped), MODULUS_BITS - dropped, &mut bytes);
+    }
     bytes
 }
 
-/// Each polynomial's coefficients. Bits that were dropped count as half their range.
+/// The coefficients of each polynomial of a query. Bits that weren't sent count as half their range.
 pub(super) fn read_query(shape: &Shape, mut bytes: &[u8]) -> Result<Vec<Vec<u128>>, Error> {
     check_length("a query", bytes.len(), query_bytes(shape))?;
-    let poly = |low: u32| {
-        let whole = |high: u128| (high << low < poly::modulus(FULL)).then_some(high << low | 1 << low >> 1);
-        unpack(&mut bytes, MODULUS_BITS - low).map(whole).collect::<Option<_>>()
+    let read_poly = |dropped: u32| {
+        let restore =
+            |high: u128| (high << dropped < poly::modulus(FULL)).then_some(high << dropped | 1 << dropped >> 1);
+        unpack(&mut bytes, MODULUS_BITS - dropped).map(restore).collect::<Option<_>>()
     };
-    dropped(shape).map(poly).collect::<Option<_>>().ok_or(Error::Malformed("a ciphertext"))
+    dropped_bits(shape).map(read_poly).collect::<Option<_>>().ok_or(Error::Malformed("a ciphertext"))
 }
 
-/// Switches each coefficient of the answer to its power of two.
+/// The bytes of an answer. Each of its polynomials is switched to the power of two that [`ANSWER_BITS`] gives it.
 pub(super) fn write_answer(kernel: Kernel, sums: &[u32]) -> Vec<u8> {
-    let (modulus, residues) = (poly::modulus(SWITCHED), sums.as_chunks::<DEGREE>().0);
-    let write = |(residues, bits): (&[[u32; DEGREE]], u32)| {
-        // Both factors were divided by p, and their product is to be so just once.
-        let (mut poly, mut bytes) = (Poly::zero(SWITCHED), Vec::new());
+    let modulus = poly::modulus(SWITCHED);
+    let write_poly = |(residues, bits): (&[[u32; DEGREE]], u32)| {
+        // Both factors were divided by p, and their product is to be divided just once.
+        let mut poly = Poly::zero(SWITCHED);
         poly.mix(kernel, &Poly(residues.to_vec()), [0, 1 << PLAIN_BITS]);
+        let mut bytes = Vec::new();
         pack(poly.into_wide(kernel).iter().map(|number| ((number << bits) + modulus / 2) / modulus), bits, &mut bytes);
         bytes
     };
-    poly::map(residues.chunks_exact(SWITCHED).zip(ANSWER_BITS.into_iter().cycle()), write).concat()
+    let polys = sums.as_chunks::<DEGREE>().0.chunks_exact(SWITCHED);
+    poly::map(polys.zip(ANSWER_BITS.into_iter().cycle()), write_poly).concat()
 }
 
-/// The three coefficients of one chunk's answer, modulo 2^32.
+/// The three polynomials of one slice's answer, modulo 2^32.
 pub(super) fn read_answer(mut bytes: &[u8]) -> [Vec<u128>; 3] {
     ANSWER_BITS.map(|bits| unpack(&mut bytes, bits).map(|number| number << (32 - bits)).collect())
 }

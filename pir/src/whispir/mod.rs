@@ -1,10 +1,9 @@
 //! The `whispir` scheme: WhisPIR (de Castro, Lewi and Suh), which needs no hint.
 //!
-//! A query is one rotation key and a few BGV ciphertexts that hold a one-hot vector for each dimension of the table. The
-//! server [expands](expansion) them into a ciphertext for each entry, multiplies the buckets of each band by those of
-//! the first dimension and the bands by those of the second, and returns the result at degree two, without
-//! relinearising. A bucket is several polynomials, which are the paper's chunks. A key has one bucket, or one in each
-//! half of its band.
+//! A query is one rotation key and a few ciphertexts of the BGV homomorphic encryption scheme, which hold a one-hot
+//! vector for each of the table's two dimensions. The daemon [expands](expansion) them into a ciphertext for each entry.
+//! It multiplies the bins of each band by the first dimension's ciphertexts, and the bands by the second's. It returns
+//! the result at degree two, without relinearising. A key has one bin, or one in each half of its band.
 //!
 //! Every uniform polynomial comes from the version's seed, so all that depends only on those is computed by the build.
 //!
@@ -16,11 +15,14 @@
 //! where the paper's holds 8, and so halves the table and the time of a scan.
 
 mod client;
-pub mod expansion;
+mod declaration;
+mod expansion;
+mod generator;
 mod message;
 mod noise;
 mod plan;
 mod poly;
+mod shape;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -28,120 +30,62 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use plan::plan;
 use sotto_kernels::Kernel;
 use sotto_kernels::ring::DEGREE;
 
 use self::poly::{PRIMES, Poly, RESIDUE_BYTES};
-use crate::scheme::{Engine, Extent, LaneWriter, ScanClient, ScanScheme, Scheme, ShardHint, Stored};
-use crate::{Error, Layout, Seed};
+pub use self::shape::Settings;
+use self::shape::{SLICE_BYTES, Shape};
+use crate::error::Error;
+use crate::key::Seed;
+use crate::layout::Layout;
+use crate::scheme::{
+    Body, Derivation, Engine, HintProduct, LaneWriter, MappedShard, Origin, Protocol, Public, QueryCheck, ScanClient,
+    ScanScheme, Scheme, ShardHint, ShardSpec,
+};
 
-/// The bits of the table in one coefficient.
-const PLAIN_BITS: u32 = 16;
-/// The bytes of the table in one polynomial.
-const CHUNK_BYTES: usize = DEGREE * PLAIN_BITS as usize / 8;
-/// The error is this many coin flips less as many again: a deviation of 3.24.
-const ETA: u32 = 21;
-const SPANS: [u32; 9] = [2, 4, 8, 16, 32, 64, 128, 256, 512];
-const DIGITS: std::ops::RangeInclusive<u32> = 4..=12;
-/// The most ciphertexts of the index, which keeps a query inside one message.
-const MAX_CIPHERTEXTS: usize = 256;
-/// The most chunks of a bucket: twice the longest record.
-const MAX_CHUNKS: usize = 16_400;
-/// Shards are stored as rows of this length.
+/// A shard's header gives its size as a number of rows of this length.
 const ROW_BYTES: usize = 1024;
+/// The most queries that share a pass over the table. An expanded query takes tens of megabytes, and beyond a few at once
+/// arithmetic is the limit anyway.
+const QUERIES_AT_ONCE: usize = 4;
 
-/// What the planner settles besides the layout. It affects speed and noise, and not security.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct Tuning {
-    /// How many entries of the index one ciphertext holds: the paper's d.
-    pub span: u32,
-    /// The parts of the rotation key: the paper's w.
-    pub digits: u32,
-}
-
-/// The numbers from which all sizes follow.
-#[derive(Debug, Clone, Copy)]
-struct Shape {
-    /// A key's buckets.
-    ways: usize,
-    /// The buckets among which each is chosen: the first dimension.
-    width: usize,
-    /// The second dimension.
-    bands: usize,
-    /// Polynomials in a bucket.
-    chunks: usize,
-    tuning: Tuning,
-}
-
-impl Shape {
-    /// The buckets in a band. They have the first entries of the index, and the bands the next.
-    fn columns(&self) -> usize {
-        self.ways * self.width
-    }
-
-    /// Entry i of the index is coefficient i / c of ciphertext i % c, where c is this.
-    fn ciphertexts(&self) -> usize {
-        (self.columns() + self.bands).div_ceil(self.tuning.span as usize)
-    }
-
-    /// A digit's bits. The lowest bits have no digit, since leaving them out adds about as much noise as one does.
-    fn digit_bits(&self) -> u32 {
-        104u32.div_ceil(self.tuning.digits + 1)
-    }
-
-    /// The power of two by which a digit counts.
-    fn digit_place(&self, digit: u32) -> u32 {
-        poly::MODULUS_BITS - (self.tuning.digits - digit) * self.digit_bits()
-    }
-
-    /// The low bits of the index that are rounded off. The noise of rotations would drown them.
-    fn dropped_bits(&self) -> u32 {
-        self.digit_bits() + 8
-    }
-
-    fn is_usable(&self) -> bool {
-        SPANS.contains(&self.tuning.span)
-            && DIGITS.contains(&self.tuning.digits)
-            && self.ways <= 2
-            && self.chunks <= MAX_CHUNKS
-            && self.ciphertexts() <= MAX_CIPHERTEXTS
-            && noise::is_within_bound(self)
-    }
-}
-
-/// The scheme for one version.
+/// The scheme `whispir`, set up for one table.
 #[derive(Clone)]
-pub struct Whispir {
+struct Whispir {
     layout: Arc<Layout>,
     shape: Shape,
+    /// The key of the stream from which the uniform polynomials come.
     seed: Seed,
 }
 
 impl Whispir {
-    /// Refuses a layout in which lookups would fail more often than once in 2^40.
-    pub(crate) fn new(layout: Layout, tuning: Tuning, seed: &Seed) -> Result<Self, Error> {
-        let (base, geometry) = (&layout.layers()[0], layout.geometry());
-        let (ways, width, chunks) =
-            (geometry.arity() as usize, geometry.segment_length() as usize, base.band_rows() / CHUNK_BYTES);
-        let shape = Shape { ways, width, bands: base.band_seeds.len(), chunks, tuning };
-        if !base.band_rows().is_multiple_of(CHUNK_BYTES) || !shape.is_usable() {
-            return Err(Error::Layout("its buckets or its tuning pass a limit or the noise bound"));
+    /// Sets the scheme up. It refuses a layout in which lookups would fail more often than once in 2^40.
+    fn new(layout: Layout, settings: Settings, seed: &Seed) -> Result<Self, Error> {
+        let bin_bytes = layout.base().band_rows();
+        let shape = Shape {
+            ways: layout.geometry().arity() as usize,
+            width: layout.geometry().segment_length() as usize,
+            bands: layout.base().band_seeds.len(),
+            slices: bin_bytes / SLICE_BYTES,
+            settings,
+        };
+        if !bin_bytes.is_multiple_of(SLICE_BYTES) || !noise::is_usable(&shape) {
+            return Err(Error::Layout("its bins or its settings pass a limit or the noise bound"));
         }
         // The label is fixed here, so a server can't choose the stream's key.
         Ok(Self { layout: Arc::new(layout), shape, seed: seed.derive("sotto whispir polynomials v1") })
     }
 
-    /// The uniform halves of the key's parts, and then of the index's ciphertexts. No two are the same.
-    fn uniform(&self) -> Vec<Poly> {
-        (0..self.shape.tuning.digits as usize + self.shape.ciphertexts())
-            .map(|number| Poly::uniform(&self.seed, number))
-            .collect()
+    /// The uniform halves of the rotation key's polynomials, and then of the index's ciphertexts. No two are the same.
+    fn uniform_halves(&self) -> Vec<Poly> {
+        let count = self.shape.settings.digits as usize + self.shape.ciphertexts();
+        (0..count).map(|number| Poly::uniform(&self.seed, number)).collect()
     }
 
+    /// The bands that make up these rows of the layout.
     fn bands_of(&self, rows: &Range<usize>) -> Range<usize> {
-        rows.start / (self.shape.chunks * CHUNK_BYTES)..rows.end / (self.shape.chunks * CHUNK_BYTES)
+        rows.start / self.shape.bin_bytes()..rows.end / self.shape.bin_bytes()
     }
 }
 
@@ -151,93 +95,122 @@ impl Scheme for Whispir {
     }
 
     fn answer_bytes(&self) -> usize {
-        self.shape.ways * self.shape.chunks * message::CHUNK_ANSWER_BYTES
+        message::answer_bytes(&self.shape, self.shape.slices)
     }
 
-    fn extent(&self, level: usize, rows: usize) -> Option<Extent> {
-        let (residues, needed) = match level {
-            0 => (table::residues(&self.shape, self.bands_of(&(0..rows)).len()), 0),
-            1 => (expansion::residues(&self.shape), expansion::leaf_residues(&self.shape)),
-            _ => return None,
+    fn shards(&self, layer: usize, band_shards: &[Range<usize>]) -> Result<Vec<ShardSpec>, Error> {
+        let shard = |origin, residues: u64| {
+            let rows = u32::try_from(residues * (RESIDUE_BYTES / ROW_BYTES) as u64);
+            let rows = rows.map_err(|_| Error::Layout("a shard has too many rows"))? as usize;
+            Ok(ShardSpec { layer, origin, body: Body::Opaque { rows, row_bytes: ROW_BYTES }, public: Public::Nothing })
         };
-        let rows = u32::try_from(residues * (RESIDUE_BYTES / ROW_BYTES) as u64).ok()? as usize;
-        Some(Extent {
-            rows,
-            columns: ROW_BYTES,
-            hint_row_bytes: 0,
-            needed_by_writers: (needed as usize).saturating_mul(RESIDUE_BYTES),
-        })
+        let bands = band_shards.iter().map(|rows| {
+            shard(Origin::Bands { rows: rows.clone() }, table::residues(&self.shape, self.bands_of(rows).len()))
+        });
+        // The stored expansion starts with its leaves, by which the build multiplies each band.
+        let writers_need = (expansion::leaf_residues(&self.shape) as usize).saturating_mul(RESIDUE_BYTES);
+        bands.chain([shard(Origin::Seed { writers_need }, expansion::residues(&self.shape))]).collect()
     }
 
     fn writer<'a>(
         &'a self,
         kernel: Kernel,
-        rows: Range<usize>,
-        precomputed: &'a [u8],
+        shard: &ShardSpec,
+        from_seed: &'a [u8],
         body: &'a mut [u8],
     ) -> Result<LaneWriter<'a>, Error> {
-        let mut writer = table::Writer::new(kernel, self.shape, self.bands_of(&rows), precomputed, body)?;
-        Ok(Box::new(move |first_row, buckets| writer.write(self.bands_of(&(0..first_row)).end, buckets)))
+        let rows = shard.band_rows().ok_or(Error::Layout("a derived shard has no lanes"))?;
+        let mut writer = table::Writer::new(kernel, self.shape, self.bands_of(&rows), from_seed, body)?;
+        Ok(Box::new(move |first_row, bins| writer.write(first_row / self.shape.bin_bytes(), bins)))
     }
 
-    fn precompute(&self, kernel: Kernel, body: &mut [u8]) {
-        expansion::precompute(kernel, &self.shape, self.uniform(), body);
+    fn hint_product(&self, _: &ShardSpec) -> Option<&dyn HintProduct> {
+        None
     }
 
-    fn scanning(&self) -> Result<&dyn ScanScheme, Error> {
-        Ok(self)
+    fn derivation(&self, _: &ShardSpec) -> Option<&dyn Derivation> {
+        Some(self)
+    }
+
+    fn protocol(&self) -> Protocol<'_> {
+        Protocol::Scan(self)
     }
 }
 
-/// An answer's rows are the chunks.
+/// The derived shard holds all of a query's expansion that depends only on the uniform polynomials.
+impl Derivation for Whispir {
+    fn stage_name(&self) -> &'static str {
+        "precompute"
+    }
+
+    fn is_threaded(&self) -> bool {
+        true
+    }
+
+    fn memory(&self, shard: &ShardSpec) -> u64 {
+        2 * shard.body.bytes()
+    }
+
+    fn derive(&self, kernel: Kernel, _: &ShardSpec, _: Vec<u8>, body: &mut [u8]) -> Result<Vec<u8>, Error> {
+        expansion::precompute(kernel, &self.shape, self.uniform_halves(), body);
+        Ok(Vec::new())
+    }
+}
+
+/// An answer has a row for each slice of a bin.
 impl ScanScheme for Whispir {
     fn rows(&self) -> usize {
-        self.shape.chunks
+        self.shape.slices
     }
 
     fn region_bytes(&self, rows: &Range<usize>) -> Option<usize> {
-        (!rows.is_empty() && rows.end <= self.shape.chunks)
-            .then(|| self.shape.ways * rows.len() * message::CHUNK_ANSWER_BYTES)
+        (!rows.is_empty() && rows.end <= self.shape.slices).then(|| message::answer_bytes(&self.shape, rows.len()))
     }
 
     fn check_query(&self, query: &[u8]) -> Result<(), Error> {
         message::read_query(&self.shape, query).map(drop)
     }
 
+    fn query_check(&self) -> QueryCheck {
+        QueryCheck::Contents
+    }
+
     fn scan(
         &self,
         engine: &dyn Engine,
-        shards: &[Stored<'_>],
+        shards: &[MappedShard<'_>],
         rows: Range<usize>,
         queries: &[&[u8]],
     ) -> Result<Vec<Vec<u32>>, Error> {
-        // An expanded query takes tens of megabytes, and beyond a few at once arithmetic is the limit anyway.
-        const QUERIES_AT_ONCE: usize = 4;
-        let (precomputed, shards) = shards
-            .split_last()
-            .filter(|(last, _)| last.level == 1)
-            .ok_or(Error::Layout("the rotations are missing"))?;
-        let (kernel, mut sums) = (engine.kernel(), Vec::new());
-        let shards: Vec<_> = shards.iter().map(|shard| (self.bands_of(&shard.rows), shard.body)).collect();
+        let Some((derived, band_shards)) = shards.split_last().filter(|(last, _)| last.spec.is_derived()) else {
+            return Err(Error::Layout("the rotations are missing"));
+        };
+        let with_bands =
+            band_shards.iter().filter_map(|shard| Some((self.bands_of(&shard.spec.band_rows()?), shard.body)));
+        let with_bands: Vec<_> = with_bands.collect();
+        let kernel = engine.kernel();
+        let expand = |query: &&[u8]| {
+            expansion::expand(kernel, &self.shape, derived.body, message::read_query(&self.shape, query)?)
+        };
+        let mut sums = Vec::new();
         for queries in queries.chunks(QUERIES_AT_ONCE) {
-            let expand = |query: &&[u8]| {
-                expansion::expand(kernel, &self.shape, precomputed.body, message::read_query(&self.shape, query)?)
-            };
-            let selectors = queries.iter().map(expand).collect::<Result<Vec<_>, _>>()?;
-            sums.extend(table::scan(kernel, &self.shape, precomputed.body, &shards, rows.clone(), &selectors)?);
+            let leaves = queries.iter().map(expand).collect::<Result<Vec<_>, _>>()?;
+            sums.extend(table::scan(kernel, &self.shape, derived.body, &with_bands, rows.clone(), &leaves)?);
         }
         Ok(sums)
     }
 
     fn row_sums(&self) -> usize {
-        self.shape.ways * message::CHUNK_SUMS
+        self.shape.ways * message::SLICE_SUMS
     }
 
     fn add_sums(&self, sums: &mut [u32], more: &[u32]) {
-        for ((sums, more), prime) in
-            sums.chunks_mut(DEGREE).zip(more.chunks(DEGREE)).zip(PRIMES[..poly::SWITCHED].iter().cycle())
-        {
-            sums.iter_mut().zip(more).for_each(|(sum, more)| *sum = sum.wrapping_add(*more) % prime);
+        // The sums are polynomials' values modulo each of the smaller modulus's primes in turn.
+        let primes = PRIMES[..poly::SWITCHED].iter().cycle();
+        for ((sums, more), prime) in sums.chunks_mut(DEGREE).zip(more.chunks(DEGREE)).zip(primes) {
+            for (sum, more) in sums.iter_mut().zip(more) {
+                *sum = sum.wrapping_add(*more) % prime;
+            }
         }
     }
 

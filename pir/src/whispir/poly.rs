@@ -8,35 +8,42 @@ use sotto_kernels::Kernel;
 use sotto_kernels::ring::{DEGREE, LANES, Prime, Residues, Tile, power};
 use zeroize::{Zeroize, Zeroizing};
 
-use crate::Seed;
+use crate::key::Seed;
 
 /// The four largest primes under 2^26.5 that are 1 modulo 8192.
 pub(super) const PRIMES: [u32; FULL] = [94_904_321, 94_887_937, 94_863_361, 94_789_633];
+/// A root of unity of order 8192 modulo each prime.
 const ROOTS: [u32; FULL] = [9_556_030, 29_546_505, 49_489_174, 10_083_538];
-/// The primes of a query, and those left after the first dimension.
+/// The number of primes in a query's modulus.
 pub(super) const FULL: usize = 4;
+/// The number of primes in the smaller modulus, which is switched to after the first dimension.
 pub(super) const SWITCHED: usize = 3;
+/// The number of bits in a query's modulus.
 pub(super) const MODULUS_BITS: u32 = 106;
 const _: () = assert!(modulus(FULL) < 1 << MODULUS_BITS, "a larger modulus would fall short of 128 bits");
 
-/// The stored length of a polynomial modulo one prime, in bytes and in tiles.
+/// The stored length of a polynomial modulo one prime.
 pub(super) const RESIDUE_BYTES: usize = 4 * DEGREE;
+/// The number of tiles in a polynomial modulo one prime. A tile is as many values as a vector register holds.
 pub(super) const RESIDUE_TILES: usize = DEGREE / LANES;
-/// The tiles of a polynomial modulo all primes.
+/// The number of tiles in a polynomial modulo all primes.
 pub(super) const TILES: usize = FULL * RESIDUE_TILES;
 
+/// The tables of the number-theoretic transform modulo each prime.
 pub(super) static TABLES: LazyLock<[Prime; FULL]> =
     LazyLock::new(|| std::array::from_fn(|index| Prime::new(PRIMES[index], ROOTS[index])));
 
-/// The product of the first primes.
+/// The product of this many of the first primes.
 pub(super) const fn modulus(primes: usize) -> u128 {
     if primes == 0 { 1 } else { modulus(primes - 1) * PRIMES[primes - 1] as u128 }
 }
 
+/// The inverse of a number modulo a prime.
 fn inverse(number: u32, prime: u32) -> u32 {
     power(number, prime - 2, prime)
 }
 
+/// A polynomial, as its values modulo each of the first few primes.
 #[derive(Clone)]
 pub(super) struct Poly(pub Vec<Residues>);
 
@@ -47,13 +54,16 @@ impl Zeroize for Poly {
 }
 
 impl Poly {
+    /// The zero polynomial, modulo this many primes.
     pub fn zero(primes: usize) -> Self {
         Self(bytemuck::zeroed_vec(primes))
     }
 
-    /// Its values are the words of ChaCha12's stream `number`, cut to 27 bits, that are under their prime.
+    /// The uniform polynomial with this number. Its values are the words of ChaCha12's stream `number`, each cut to 27 bits,
+    /// leaving out any that isn't under its prime.
     pub fn uniform(seed: &Seed, number: usize) -> Self {
-        let (mut stream, mut poly) = (ChaCha12Rng::from_seed(seed.0), Self::zero(FULL));
+        let mut poly = Self::zero(FULL);
+        let mut stream = ChaCha12Rng::from_seed(seed.0);
         stream.set_stream(number as u64);
         for (residues, prime) in poly.0.iter_mut().zip(PRIMES) {
             let drawn = std::iter::repeat_with(|| stream.next_u32() % (1 << 27)).filter(|word| *word < prime);
@@ -62,7 +72,7 @@ impl Poly {
         poly
     }
 
-    /// From coefficients that are smaller in size than every prime. It doesn't branch on them.
+    /// The polynomial with these coefficients, which are smaller in size than every prime. It doesn't branch on them.
     pub fn from_small(kernel: Kernel, primes: usize, coefficients: &[i32; DEGREE]) -> Self {
         let mut poly = Self::zero(primes);
         for (residues, prime) in poly.0.iter_mut().zip(&*TABLES) {
@@ -73,6 +83,7 @@ impl Poly {
         poly
     }
 
+    /// The polynomial with these coefficients of up to 128 bits, modulo this many primes.
     pub fn from_wide(kernel: Kernel, primes: usize, coefficients: &[u128]) -> Self {
         let limbs: Vec<Residues> =
             (0..4).rev().map(|limb| std::array::from_fn(|index| (coefficients[index] >> (32 * limb)) as u32)).collect();
@@ -84,7 +95,7 @@ impl Poly {
         poly
     }
 
-    /// Its coefficients, by Garner's method, from 0 up to the modulus.
+    /// The polynomial's coefficients, by Garner's method, from 0 up to the modulus.
     pub fn into_wide(self, kernel: Kernel) -> Vec<u128> {
         let mut digits = Zeroizing::new(self.0);
         for (index, prime) in TABLES.iter().enumerate().take(digits.len()) {
@@ -104,7 +115,7 @@ impl Poly {
         (0..DEGREE).map(number).collect()
     }
 
-    /// f(X^r), given [`sotto_kernels::ring::substitution`] of r.
+    /// The polynomial with X^r substituted for X, given [`sotto_kernels::ring::substitution`] of r.
     pub fn substituted(&self, places: &[u16]) -> Self {
         let mut poly = Self::zero(self.0.len());
         for (new, old) in poly.0.iter_mut().zip(&self.0) {
@@ -113,28 +124,31 @@ impl Poly {
         poly
     }
 
-    /// Becomes `self × factors[0] + other × factors[1]`.
+    /// Makes the polynomial `self × factors[0] + other × factors[1]`.
     pub fn mix(&mut self, kernel: Kernel, other: &Self, factors: [i128; 2]) {
         for ((own, other), prime) in self.0.iter_mut().zip(&other.0).zip(&*TABLES) {
             kernel.mix(prime, own, other, factors.map(|factor| factor.rem_euclid(prime.value().into()) as u32));
         }
     }
 
+    /// Adds `left × right` to the polynomial.
     pub fn add_product(&mut self, kernel: Kernel, left: &Self, right: &Self) {
         for (index, sum) in self.0.iter_mut().enumerate() {
             kernel.add_product(&TABLES[index], sum, &left.0[index], &right.0[index]);
         }
     }
 
+    /// The product of two polynomials.
     pub fn times(&self, kernel: Kernel, other: &Self) -> Self {
         let mut product = Self::zero(self.0.len());
         product.add_product(kernel, self, other);
         product
     }
 
-    /// Modulus switching: divided by the last prime, and rounded.
+    /// Switches to the smaller modulus: divides the polynomial by the last prime, and rounds it.
     pub fn switched(mut self, kernel: Kernel) -> Self {
-        let (last, prime) = (&mut self.0[SWITCHED], PRIMES[SWITCHED]);
+        let prime = PRIMES[SWITCHED];
+        let last = &mut self.0[SWITCHED];
         kernel.to_coefficients(&TABLES[SWITCHED], last);
         let remainder = Self::from_small(
             kernel,
@@ -149,11 +163,12 @@ impl Poly {
         self
     }
 
+    /// The tile with this index, counting through all primes.
     pub fn tile(&self, tile: usize) -> Tile {
         bytemuck::cast(self.0.as_flattened().as_chunks::<LANES>().0[tile].map(u32::to_le_bytes))
     }
 
-    /// Number `index` of the polynomials that `lanes` holds tile by tile.
+    /// The polynomial with this index, among several that `lanes` holds [interleaved](interleave).
     pub fn from_lanes(lanes: &[[u32; LANES]], index: usize) -> Self {
         let mut poly = Self::zero(FULL);
         let all = lanes[index..].iter().step_by(lanes.len() / TILES);
@@ -161,13 +176,15 @@ impl Poly {
         poly
     }
 
-    /// Number `index` of the switched polynomials that are stored one after the other.
+    /// The polynomial with this index, among polynomials of the smaller modulus that are stored one after the other.
     pub fn read(stored: &[u8], index: usize) -> Self {
-        let (mut poly, words) = (Self::zero(SWITCHED), stored[index * SWITCHED * RESIDUE_BYTES..].as_chunks().0);
+        let mut poly = Self::zero(SWITCHED);
+        let words = stored[index * SWITCHED * RESIDUE_BYTES..].as_chunks().0;
         poly.0.as_flattened_mut().iter_mut().zip(words).for_each(|(value, word)| *value = u32::from_le_bytes(*word));
         poly
     }
 
+    /// Stores the polynomial where [`Poly::read`] finds it under this index.
     pub fn write(&self, stored: &mut [u8], index: usize) {
         let words = stored[index * SWITCHED * RESIDUE_BYTES..].as_chunks_mut().0;
         words.iter_mut().zip(self.0.as_flattened()).for_each(|(word, value)| *word = value.to_le_bytes());

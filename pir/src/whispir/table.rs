@@ -1,45 +1,61 @@
-//! A shard as it is stored, and its product with an expanded index (the paper's section 3.3).
+//! A shard of bands as it is stored, and its product with an expanded index (the paper's section 3.3).
 //!
-//! A *row* is the polynomials of one band, way and chunk: one for each bucket. A shard holds, in this order: all rows,
-//! interleaved; each row's product with the uniform halves of the first dimension, switched; and for each way and chunk
-//! the shard's part of the answer's top coefficient. So a scan multiplies the table by only one half of each ciphertext.
+//! Here a *row* is one slice of every bin in one way of one band: a polynomial for each of those bins. A shard holds, in
+//! this order:
+//!
+//! 1. all its rows, interleaved;
+//! 2. each row's product with the uniform halves of the bins' leaves, switched to the smaller modulus;
+//! 3. for each way and slice, what the shard adds to the answer's coefficient of s².
+//!
+//! With the last two stored, a scan multiplies the table by only one half of each ciphertext.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use sotto_kernels::ring::{DEGREE, LANES, Tile};
 use sotto_kernels::{Kernel, parallel};
 
-use super::expansion::{self, Leaves};
+use super::expansion::{self, Leaves, Sections};
 use super::poly::{FULL, Poly, RESIDUE_BYTES, RESIDUE_TILES, SWITCHED, TABLES, TILES};
-use super::{CHUNK_BYTES, Shape};
-use crate::Error;
-use crate::error::check_length;
+use super::shape::{SLICE_BYTES, Shape};
+use crate::error::{Error, check_length};
 
-/// Tiles in one thread's piece of work.
+/// The number of tiles of every polynomial in one thread's task.
 const TASK_TILES: usize = 32;
+/// A row's polynomials are written this many at a time, so that each visit to a tile's place fills several cache lines.
+const BINS_AT_ONCE: usize = 8;
 
-/// The size of a shard, in polynomials modulo one prime.
+/// The size of a shard with this many bands, in polynomials modulo one prime.
 pub(super) fn residues(shape: &Shape, bands: usize) -> u64 {
-    let (bands, rows) = (bands as u64, (shape.ways * shape.chunks) as u64);
-    bands * rows * (FULL * shape.width + SWITCHED) as u64 + rows * SWITCHED as u64
+    let band_rows = (shape.ways * shape.slices) as u64;
+    bands as u64 * band_rows * (FULL * shape.width + SWITCHED) as u64 + band_rows * SWITCHED as u64
 }
 
+/// The number of rows in these bands.
 fn rows_of(shape: &Shape, bands: &Range<usize>) -> usize {
-    bands.len() * shape.ways * shape.chunks
+    bands.len() * shape.ways * shape.slices
+}
+
+/// The length of a shard's rows, which are the first of its three sections.
+fn row_section_bytes(shape: &Shape, bands: &Range<usize>) -> usize {
+    rows_of(shape, bands) * shape.width * FULL * RESIDUE_BYTES
 }
 
 /// Writes a shard, band by band.
 pub(super) struct Writer<'a> {
     kernel: Kernel,
     shape: Shape,
+    /// The shard's bands.
     bands: Range<usize>,
-    leaves: &'a [u8],
-    table: &'a mut [Tile],
+    leaves: Sections<'a>,
+    /// The shard's first section.
+    rows: &'a mut [Tile],
+    /// The shard's second and third sections.
     products: &'a mut [u8],
 }
 
 impl<'a> Writer<'a> {
+    /// A writer into the zeroed `body` of the shard with these bands. `leaves` is the start of the derived shard.
     pub fn new(
         kernel: Kernel,
         shape: Shape,
@@ -49,129 +65,147 @@ impl<'a> Writer<'a> {
     ) -> Result<Self, Error> {
         check_length("the stored leaves", leaves.len(), expansion::leaf_residues(&shape) as usize * RESIDUE_BYTES)?;
         check_length("a shard", body.len(), residues(&shape, bands.len()) as usize * RESIDUE_BYTES)?;
-        let (table, products) = body.split_at_mut(rows_of(&shape, &bands) * shape.width * FULL * RESIDUE_BYTES);
-        Ok(Self { kernel, shape, bands, leaves, table: table.as_chunks_mut().0, products })
+        let (rows, products) = body.split_at_mut(row_section_bytes(&shape, &bands));
+        Ok(Self { kernel, shape, bands, leaves: Sections::new(&shape, leaves), rows: rows.as_chunks_mut().0, products })
     }
 
-    /// Writes the shard's band of this number from its buckets.
-    pub fn write(&mut self, band: usize, buckets: &[u8]) {
-        let (kernel, Shape { ways, width, chunks, .. }, rows) =
-            (self.kernel, self.shape, rows_of(&self.shape, &self.bands));
-        let (first, second, _) = expansion::split(&self.shape, self.leaves);
-        let (second, mut lanes) = (Poly::read(second, self.bands.start + band), vec![[0; LANES]; TILES]);
-        for (way, chunk) in (0..ways).flat_map(|way| (0..chunks).map(move |chunk| (way, chunk))) {
-            let row = (band * ways + way) * chunks + chunk;
-            // A few buckets at a time, so that each visit to a tile's place writes several cache lines.
-            for start in (0..width).step_by(8) {
-                let poly = |bucket: usize| {
-                    let words = buckets[((way * width + bucket) * chunks + chunk) * CHUNK_BYTES..].as_chunks().0
-                        [..DEGREE]
-                        .iter();
-                    let mut coefficients = [0; DEGREE];
-                    coefficients
-                        .iter_mut()
-                        .zip(words)
-                        .for_each(|(number, word)| *number = i16::from_le_bytes(*word).into());
-                    Poly::from_small(kernel, FULL, &coefficients)
-                };
-                let polys: Vec<Poly> = (start..width.min(start + 8)).map(poly).collect();
-                for tile in 0..TILES {
-                    self.table[(tile * rows + row) * width + start..]
-                        .iter_mut()
-                        .zip(&polys)
-                        .for_each(|(stored, poly)| *stored = poly.tile(tile));
+    /// Writes the band with this index in the shard, given its bins one after the other.
+    pub fn write(&mut self, band: usize, bins: &[u8]) {
+        let Shape { ways, width, slices, .. } = self.shape;
+        let band_leaf = Poly::read(self.leaves.band_leaves, self.bands.start + band);
+        for way in 0..ways {
+            for slice in 0..slices {
+                let row = (band * ways + way) * slices + slice;
+                let slice_of =
+                    |bin: usize| &bins[((way * width + bin) * slices + slice) * SLICE_BYTES..][..SLICE_BYTES];
+                self.write_row(row, slice_of);
+                let product = self.product_with_leaves(row, way);
+                product.write(self.products, row);
+
+                let top_place = rows_of(&self.shape, &self.bands) + way * slices + slice;
+                let mut top = Poly::read(self.products, top_place);
+                top.add_product(self.kernel, &product, &band_leaf);
+                top.write(self.products, top_place);
+            }
+        }
+    }
+
+    /// Stores a row, given the bytes of each of its slices.
+    fn write_row<'b>(&mut self, row: usize, slice_of: impl Fn(usize) -> &'b [u8]) {
+        let width = self.shape.width;
+        let all_rows = rows_of(&self.shape, &self.bands);
+        let poly_of = |bin: usize| {
+            let mut coefficients = [0; DEGREE];
+            for (coefficient, word) in coefficients.iter_mut().zip(slice_of(bin).as_chunks().0) {
+                *coefficient = i16::from_le_bytes(*word).into();
+            }
+            Poly::from_small(self.kernel, FULL, &coefficients)
+        };
+        for first_bin in (0..width).step_by(BINS_AT_ONCE) {
+            let polys: Vec<Poly> = (first_bin..width.min(first_bin + BINS_AT_ONCE)).map(poly_of).collect();
+            for tile in 0..TILES {
+                for (stored, poly) in self.rows[(tile * all_rows + row) * width + first_bin..].iter_mut().zip(&polys) {
+                    *stored = poly.tile(tile);
                 }
             }
-            for (tile, lanes) in lanes.chunks_mut(1).enumerate() {
-                let (own, leaves) = (
-                    &self.table[(tile * rows + row) * width..][..width],
-                    &first[(tile * ways + way) * width..][..width],
-                );
-                kernel.tile_products(&TABLES[tile / RESIDUE_TILES], own, leaves, lanes);
-            }
-            let (product, place) = (Poly::from_lanes(&lanes, 0).switched(kernel), rows + way * chunks + chunk);
-            let mut top = Poly::read(self.products, place);
-            top.add_product(kernel, &product, &second);
-            product.write(self.products, row);
-            top.write(self.products, place);
         }
+    }
+
+    /// The product of a stored row with the uniform halves of its way's leaves, switched to the smaller modulus.
+    fn product_with_leaves(&self, row: usize, way: usize) -> Poly {
+        let Shape { ways, width, .. } = self.shape;
+        let all_rows = rows_of(&self.shape, &self.bands);
+        let mut lanes = vec![[0; LANES]; TILES];
+        for (tile, lanes) in lanes.chunks_mut(1).enumerate() {
+            let row_tiles = &self.rows[(tile * all_rows + row) * width..][..width];
+            let leaf_tiles = &self.leaves.bin_leaves[(tile * ways + way) * width..][..width];
+            self.kernel.tile_products(&TABLES[tile / RESIDUE_TILES], row_tiles, leaf_tiles, lanes);
+        }
+        Poly::from_lanes(&lanes, 0).switched(self.kernel)
     }
 }
 
-/// For each query: the three coefficients of the answer for each of these chunks and each way.
+/// Each query's sums over some shards, each given with its bands. For each of the `wanted` slices, and within that for
+/// each way, the sums are the answer's three polynomials.
 pub(super) fn scan(
     kernel: Kernel,
     shape: &Shape,
-    precomputed: &[u8],
+    derived: &[u8],
     shards: &[(Range<usize>, &[u8])],
     wanted: Range<usize>,
     queries: &[Leaves],
 ) -> Result<Vec<Vec<u32>>, Error> {
-    shards.iter().try_for_each(|(bands, body)| {
-        check_length("a shard", body.len(), residues(shape, bands.len()) as usize * RESIDUE_BYTES)
-    })?;
-    let (Shape { ways, chunks, .. }, uniform) = (*shape, expansion::split(shape, precomputed).1);
-    let each = wanted.len() * ways;
-    let answers: Vec<_> =
-        (0..queries.len() * each).map(|_| Mutex::new([(); 3].map(|()| Poly::zero(SWITCHED)))).collect();
+    for (bands, body) in shards {
+        check_length("a shard", body.len(), residues(shape, bands.len()) as usize * RESIDUE_BYTES)?;
+    }
+    let Shape { ways, slices, .. } = *shape;
+    let uniform_band_leaves = Sections::new(shape, derived).band_leaves;
+    let answers_of_a_query = wanted.len() * ways;
+    let zero_answer = |_| Mutex::new([(); 3].map(|()| Poly::zero(SWITCHED)));
+    let answers: Vec<_> = (0..queries.len() * answers_of_a_query).map(zero_answer).collect();
 
     parallel::for_each(shards, |(bands, body)| {
-        let rows = rows_of(shape, bands);
-        let (table, products) = body.split_at(rows * shape.width * FULL * RESIDUE_BYTES);
-        let lanes = first_dimension(kernel, shape, table.as_chunks().0, &wanted, queries);
+        let (rows, products) = body.split_at(row_section_bytes(shape, bands));
+        let row_products = first_dimension(kernel, shape, rows.as_chunks().0, &wanted, queries);
         parallel::for_each(answers.iter().enumerate(), |(index, answer)| {
-            let (query, chunk, way) = (index / each, index % each / ways, index % ways);
-            let mut own = [
-                Poly::zero(SWITCHED),
-                Poly::zero(SWITCHED),
-                Poly::read(products, rows + way * chunks + wanted.start + chunk),
-            ];
-            for (number, band) in bands.clone().enumerate() {
-                let run = number * ways + way;
-                let row = [
-                    Poly::from_lanes(&lanes, (run * queries.len() + query) * wanted.len() + chunk).switched(kernel),
-                    Poly::read(products, run * chunks + wanted.start + chunk),
-                ];
-                let selector = [&queries[query].second[band], &Poly::read(uniform, band)];
-                own[0].add_product(kernel, &row[0], selector[0]);
-                own[1].add_product(kernel, &row[0], selector[1]);
-                own[1].add_product(kernel, &row[1], selector[0]);
+            let query = index / answers_of_a_query;
+            let nth_slice = index % answers_of_a_query / ways;
+            let slice = wanted.start + nth_slice;
+            let way = index % ways;
+
+            // The second dimension: each band's row product times that band's leaf, as ciphertexts of two halves each.
+            let mut constant = Poly::zero(SWITCHED);
+            let mut linear = Poly::zero(SWITCHED);
+            let square = Poly::read(products, rows_of(shape, bands) + way * slices + slice);
+            for (nth_band, band) in bands.clone().enumerate() {
+                let band_way = nth_band * ways + way;
+                let product_index = (band_way * queries.len() + query) * wanted.len() + nth_slice;
+                let row = Poly::from_lanes(&row_products, product_index).switched(kernel);
+                let uniform_row = Poly::read(products, band_way * slices + slice);
+                let leaf = &queries[query].bands[band];
+                constant.add_product(kernel, &row, leaf);
+                linear.add_product(kernel, &row, &Poly::read(uniform_band_leaves, band));
+                linear.add_product(kernel, &uniform_row, leaf);
             }
-            let mut answer = answer.lock().unwrap_or_else(PoisonError::into_inner);
-            answer.iter_mut().zip(&own).for_each(|(sum, own)| sum.mix(kernel, own, [1, 1]));
+            for (sum, addend) in answer.lock().iter_mut().zip(&[constant, linear, square]) {
+                sum.mix(kernel, addend, [1, 1]);
+            }
         });
     });
-    let mut answers = answers.into_iter().map(|answer| answer.into_inner().unwrap_or_else(PoisonError::into_inner));
-    Ok(queries
-        .iter()
-        .map(|_| answers.by_ref().take(each).flatten().flat_map(|poly| poly.0).collect::<Vec<_>>().into_flattened())
-        .collect())
+
+    let mut answers = answers.into_iter().map(Mutex::into_inner);
+    let next_sums = |_| {
+        let polys = answers.by_ref().take(answers_of_a_query).flatten();
+        polys.flat_map(|poly| poly.0).collect::<Vec<_>>().into_flattened()
+    };
+    Ok(queries.iter().map(next_sums).collect())
 }
 
-/// The one pass over the table. For each tile, band, way, query and chunk: the row's product with the query's leaves.
+/// The one pass over a shard's rows. For each tile, band, way, query and wanted slice, in that order, it gives the row's
+/// product with the query's leaves for the bins.
 fn first_dimension(
     kernel: Kernel,
     shape: &Shape,
-    table: &[Tile],
+    rows: &[Tile],
     wanted: &Range<usize>,
     queries: &[Leaves],
 ) -> Vec<[u32; LANES]> {
-    let Shape { ways, width, chunks, .. } = *shape;
-    let (runs, each) = (table.len() / (chunks * width), queries.len() * wanted.len());
-    let (mut lanes, task_runs) = (bytemuck::zeroed_vec(runs * each), runs / TILES * TASK_TILES);
-    parallel::for_each(lanes.chunks_mut(task_runs * each).enumerate(), |(task, lanes)| {
-        for (run, lanes) in (task * task_runs..).zip(lanes.chunks_mut(each)) {
-            let (tile, rows) =
-                (run / (runs / TILES), &table[(run * chunks + wanted.start) * width..][..wanted.len() * width]);
-            for (query, lanes) in queries.iter().zip(lanes.chunks_mut(wanted.len())) {
-                kernel.tile_products(
-                    &TABLES[tile / RESIDUE_TILES],
-                    rows,
-                    &query.first[(tile * ways + run % ways) * width..][..width],
-                    lanes,
-                );
+    let Shape { ways, width, slices, .. } = *shape;
+    // A *run* is one tile of all the rows of one way of one band. It is contiguous in the shard.
+    let runs = rows.len() / (slices * width);
+    let runs_of_a_tile = runs / TILES;
+    let task_runs = runs_of_a_tile * TASK_TILES;
+    let products_of_a_run = queries.len() * wanted.len();
+    let mut products = bytemuck::zeroed_vec(runs * products_of_a_run);
+    parallel::for_each(products.chunks_mut(task_runs * products_of_a_run).enumerate(), |(task, products)| {
+        for (run, products) in (task * task_runs..).zip(products.chunks_mut(products_of_a_run)) {
+            let tile = run / runs_of_a_tile;
+            let wanted_rows = &rows[(run * slices + wanted.start) * width..][..wanted.len() * width];
+            for (query, products) in queries.iter().zip(products.chunks_mut(wanted.len())) {
+                let leaves = &query.bins[(tile * ways + run % ways) * width..][..width];
+                kernel.tile_products(&TABLES[tile / RESIDUE_TILES], wanted_rows, leaves, products);
             }
         }
     });
-    lanes
+    products
 }

@@ -160,9 +160,9 @@ impl Store {
         &self,
         number: u64,
         key: Option<&SigningKey>,
-        reconfiguration: impl Into<Reconfiguration>, // TRANSITIONAL: a plain `Reconfiguration`
+        reconfiguration: Reconfiguration,
     ) -> Result<(Version, Option<Version>), Error> {
-        rollback::rollback(self, number, key, reconfiguration.into())
+        rollback::rollback(self, number, key, reconfiguration)
     }
 
     /// Deletes the objects of retired versions, and what dead writers left behind.

@@ -17,13 +17,6 @@ pub enum Reconfiguration {
     Allow,
 }
 
-// TRANSITIONAL
-impl From<bool> for Reconfiguration {
-    fn from(allow: bool) -> Self {
-        if allow { Self::Allow } else { Self::Refuse }
-    }
-}
-
 /// Publishes the objects of version `number` as a new version, and returns that with the version before.
 pub(super) fn rollback(
     store: &Store,

@@ -13,25 +13,28 @@ use crate::fixture::{Lake, Rows, assert_holds, await_version, blind_key, build, 
 
 const SEED: Seed = Seed([8; 32]);
 
+/// The options of a seeded build of the rows, under this blinding key or none.
 fn blinded(lake: &Lake, rows: &Rows, key: Option<BlindKey>) -> Options {
     let mut options = lake.options(rows);
-    (options.blind_key, options.seed) = (key, Some(SEED));
+    options.blind_key = key;
+    options.seed = Some(SEED);
     options
 }
 
 /// What someone who holds the whole store reads for a hash, from the table or the spill.
 fn read_in_the_open(lake: &Lake, key: &KeyHash) -> Option<Vec<u8>> {
-    let (store, version) = (lake.store(), lake.store().newest().unwrap().unwrap());
-    let shard = &version.shards()[0];
-    let (table, hint) =
-        (store.map(Kind::Table, shard.table).unwrap(), store.map(Kind::Hint, shard.hint.unwrap()).unwrap());
-    let spill = sotto_pir::spill::Spill::new([objects::read_hint(&hint, &shard.extent).unwrap().spill]).unwrap();
-    let band = version.layout().extract(
+    let store = lake.store();
+    let partition = store.newest().unwrap().unwrap().first_partition();
+    let shard = &partition.shards()[0];
+    let table = store.map(Kind::Table, shard.table).unwrap();
+    let hint = store.map(Kind::Hint, shard.hint.unwrap()).unwrap();
+    let spill = sotto_pir::spill::Spill::new([objects::read_hint(&hint, &shard.spec).unwrap().spill]).unwrap();
+    let band = partition.layout().extract(
         key,
-        version.layout().layers()[0].band_rows(),
+        partition.layout().layers()[0].band_rows(),
         0,
         0,
-        &objects::read_table(&table, &shard.extent).unwrap(),
+        &objects::read_table(&table, &shard.spec).unwrap(),
     );
     match record::open(key, spill.find(key).unwrap_or(&band.unwrap())).unwrap()? {
         Record::Value(value) => Some(value),
@@ -43,12 +46,14 @@ fn read_in_the_open(lake: &Lake, key: &KeyHash) -> Option<Vec<u8>> {
 fn the_whole_store_yields_no_value_and_no_keys_presence_without_the_oprf() {
     let mut rows = numbered(60, "a secret value ");
     rows[0].1 = Some(b"a secret value in the spill".repeat(400));
-    let (open, lake) = (Lake::new(), Lake::new());
+    let open = Lake::new();
+    let lake = Lake::new();
     build(&blinded(&open, &rows, None));
     build(&blinded(&lake, &rows, Some(blind_key(1))));
     let version = lake.store().newest().unwrap().unwrap();
     let seed = version.hash_seed();
-    let index = Index::read(lake.store().map(Kind::Index, version.shards()[0].index.unwrap()).unwrap()).unwrap();
+    let index = version.first_partition().shards()[0].index.unwrap();
+    let index = Index::read(lake.store().map(Kind::Index, index).unwrap()).unwrap();
     for (key, value) in &rows {
         // The same reading gets everything from the table that isn't blinded.
         assert_eq!(read_in_the_open(&open, &seed.hash_key(key)), *value);
@@ -73,17 +78,19 @@ fn the_whole_store_yields_no_value_and_no_keys_presence_without_the_oprf() {
 
 #[tokio::test]
 async fn another_key_makes_a_new_base_and_none_takes_reconfigure() {
-    let (lake, rows) = (Lake::new(), numbered(50, "v"));
+    let lake = Lake::new();
+    let rows = numbered(50, "v");
     build(&blinded(&lake, &rows, Some(blind_key(1))));
-    let (old, both) = (lake.serve().await, lake.serve_with(|config| config.blind_keys.push(blind_key(2))).await);
+    let with_old_key = lake.serve().await;
+    let with_both_keys = lake.serve_with(|config| config.blind_keys.push(blind_key(2))).await;
     assert!(try_build(&blinded(&lake, &rows, None)).unwrap_err().message.contains("the blinding was on"));
     let mut changes = lake.changes(&[(b"new".into(), Some(None))].into());
     changes.blind_key = Some(blind_key(2));
     assert!(try_build(&changes).unwrap_err().message.contains("the blinding was on, with key"));
 
     assert_eq!(build(&blinded(&lake, &rows, Some(blind_key(2)))).work.change, Change::Base);
-    await_version(&both, 2).await;
-    for (url, version) in [(both, 2), (old, 1)] {
+    await_version(&with_both_keys, 2).await;
+    for (url, version) in [(with_both_keys, 2), (with_old_key, 1)] {
         let client = Client::connect(url).await.unwrap();
         assert_holds(&client, &rows).await;
         assert_eq!(client.version().number(), version);
@@ -95,8 +102,12 @@ async fn each_token_has_its_own_allowance_of_oprf_calls() {
     let lake = Lake::new();
     build(&blinded(&lake, &numbered(50, "v"), Some(blind_key(1))));
     std::fs::write(lake.path("tokens"), "one\ntwo\n").unwrap();
-    let url =
-        lake.serve_with(|config| (config.tokens, config.limits.oprf_calls) = (Some(lake.path("tokens")), 5)).await;
+    let url = lake
+        .serve_with(|config| {
+            config.tokens = Some(lake.path("tokens"));
+            config.limits.oprf_calls = 5;
+        })
+        .await;
     let ask = async |token: &str, count| {
         Client::options(&url).token(token).connect().await.unwrap().get_many(&vec!["key 1"; count]).await
     };

@@ -50,7 +50,7 @@ async fn in_manual_mode_only_refresh_downloads() {
     };
     let client = connect().await.unwrap();
     assert!(matches!(client.get("key 1").await, Err(Error::RefreshNeeded)));
-    assert_eq!(client.refresh_cost().await.unwrap().bytes, client.version().sizes(None).hint_bytes);
+    assert_eq!(client.refresh_cost().await.unwrap().bytes, client.version().hint_bytes());
     assert_eq!(downloads.load(Ordering::Relaxed), 0);
     client.refresh().await.unwrap();
     assert_eq!(client.refresh_cost().await.unwrap().bytes, 0);
@@ -87,7 +87,7 @@ async fn a_batch_sends_the_same_for_any_keys_and_reads_layers() {
     let lake = Lake::new();
     let update = |rows: &Rows| {
         let mut options = lake.options(rows);
-        options.goals.lookups = 20;
+        options.lookups = Some(20);
         build(&options).summary.layers
     };
     update(&rows);
@@ -97,8 +97,9 @@ async fn a_batch_sends_the_same_for_any_keys_and_reads_layers() {
     rows[7].1 = Some(vec![2; 9_000]);
     assert_eq!(update(&rows), 2);
     let client = Client::connect(lake.serve().await).await.unwrap();
-    let schedule = sotto_pir::batch::Schedule::new(client.version().layout(), 200);
-    assert!(schedule.chunks.len() > 8 && schedule.rounds < 70 && !schedule.layers.is_empty(), "{schedule:?}");
+    let version = lake.store().newest().unwrap().unwrap();
+    let schedule = sotto_pir::batch::Schedule::new(version.first_partition().layout(), 200);
+    assert!(schedule.regions.len() > 8 && schedule.rounds < 70 && !schedule.layers.is_empty(), "{schedule:?}");
 
     let spread: Rows = rows.iter().step_by(302).chain([&rows[7]]).cloned().collect();
     let mut costs = Vec::new();
@@ -112,15 +113,15 @@ async fn a_batch_sends_the_same_for_any_keys_and_reads_layers() {
     }
 
     // Keys chosen to lie in one region overflow it, and everything is sent even so.
-    let hash_seed = client.version().hash_seed();
-    let is_in_first_region = |key: &&Vec<u8>| schedule.chunk_of(&hash_seed.hash_key(key)) == 0;
+    let hash_seed = version.hash_seed();
+    let is_in_first_region = |key: &&Vec<u8>| schedule.region_of(&hash_seed.hash_key(key)) == 0;
     let crowded: Vec<_> = rows.iter().map(|(key, _)| key).filter(is_in_first_region).take(200).collect();
     let before = client.traffic();
     assert!(matches!(client.get_batch(&crowded).await, Err(Error::Overflow)));
     costs.push(Cost::between(before, client.traffic()));
 
     assert!(costs.iter().all(|cost| *cost == costs[0]), "{costs:?}");
-    assert_eq!(costs[0].queries as usize, schedule.rounds * schedule.chunks.len() + 200);
+    assert_eq!(costs[0].queries as usize, schedule.rounds * schedule.regions.len() + 200);
     assert_eq!(client.get_batch(&["none"]).await.unwrap()[0].outcome, Outcome::Absent);
 }
 
@@ -215,7 +216,7 @@ impl Lookup for HostileServer {
 
     async fn query(&self, request: Request<QueryRequest>) -> Result<Response<QueryResponse>, Status> {
         let request = request.into_inner();
-        let right_length = self.version.scheme().answer_bytes();
+        let right_length = self.version.first_partition().scheme().answer_bytes();
         let length = match self.fault {
             Fault::ShortAnswer => right_length - 1,
             Fault::HugeAnswer => 1 << 20,
@@ -231,7 +232,10 @@ impl Lookup for HostileServer {
 async fn a_hostile_server_gets_a_quick_refusal() {
     let lake = Lake::with(&numbered(4_000, "value"));
     let version = lake.store().newest().unwrap().unwrap();
-    let hint = lake.store().map(sotto_schemas::paths::Kind::Hint, version.shards()[0].hint.unwrap()).unwrap();
+    let hint = lake
+        .store()
+        .map(sotto_schemas::paths::Kind::Hint, version.first_partition().shards()[0].hint.unwrap())
+        .unwrap();
     let error_code = async |manifest: Bytes, fault: Fault| {
         let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let options =

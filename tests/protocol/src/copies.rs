@@ -27,14 +27,14 @@ const JOURNAL_CHECKSUM: Range<usize> = 96..104;
 /// Publishes the rows with the scheme `pai`, and returns the bytes that a set-up takes.
 fn publish(lake: &Lake, rows: &Rows) -> u64 {
     let mut options = lake.options(rows);
-    options.goals.scheme = SchemeName::Pai;
+    options.scheme = SchemeName::Pai;
     build(&options).summary.sizes.setup_bytes
 }
 
 fn publish_chargeable(lake: &Lake, rows: &Rows) {
     let mut options = lake.options(rows);
-    options.goals.scheme = SchemeName::Pai;
-    options.goals.chargeable = true;
+    options.scheme = SchemeName::Pai;
+    options.chargeable = true;
     options.blind_key = Some(blind_key(1));
     build(&options);
 }
@@ -135,8 +135,8 @@ async fn clients_that_share_a_cache_never_ask_for_a_position_twice() {
     assert_eq!(queries.len(), QUERIES_PER_LOOKUP * LOOKUPS);
     assert_eq!(queries.iter().collect::<HashSet<_>>().len(), queries.len());
     // Set-up runs again each time that the budget is spent, and each copy takes the last one's place.
-    let version = lake.store().newest().unwrap().unwrap();
-    let set_ups = LOOKUPS.div_ceil(version.scheme().copying().unwrap().budget());
+    let partition = lake.store().newest().unwrap().unwrap().first_partition();
+    let set_ups = LOOKUPS.div_ceil(partition.scheme().copying().unwrap().budget());
     assert_eq!(set_ups, 3);
     assert_eq!(traffic, set_ups as u64 * set_up_bytes);
     assert_eq!(copies(&lake).len(), 1);
@@ -263,8 +263,8 @@ async fn a_copy_is_its_owners_alone_and_a_broken_set_up_leaves_nothing() {
 async fn copies_stay_within_their_quota_and_go_when_they_are_old() {
     let lake = Lake::new();
     publish(&lake, &numbered(300, "v"));
-    let version = lake.store().newest().unwrap().unwrap();
-    let shuffle = version.scheme().copying().unwrap().shuffle();
+    let partition = lake.store().newest().unwrap().unwrap().first_partition();
+    let shuffle = partition.scheme().copying().unwrap().shuffle();
     let ask_as_new_client = async |url: &str| {
         let client = Client::options(url).token("one").connect().await.unwrap();
         client.get("key 1").await

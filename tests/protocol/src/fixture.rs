@@ -1,3 +1,5 @@
+//! What the tests share: sources, builds, a daemon, and waiting for one.
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,18 +13,27 @@ use sotto_pir::Seed;
 use sotto_pir::blind::BlindKey;
 use sotto_store::Store;
 
+/// How often a test looks whether something has come to hold.
+const POLL: Duration = Duration::from_millis(10);
+/// How many times it looks before it gives up.
+const MAX_POLLS: usize = 3_000;
+
+/// Keys and their values, where `None` is a null.
 pub type Rows = Vec<(Vec<u8>, Option<Vec<u8>>)>;
 
+/// The keys `key 0`, `key 1` and so on, with values of various lengths that start with `salt`.
 pub fn numbered(count: usize, salt: &str) -> Rows {
     (0..count)
         .map(|n| (format!("key {n}").into(), Some(format!("{salt}{}", n.to_string().repeat(n % 9)).into())))
         .collect()
 }
 
+/// What a lookup must give for a key with this value.
 pub fn outcome(value: &Option<Vec<u8>>) -> Outcome {
     value.clone().map_or(Outcome::Null, Outcome::Value)
 }
 
+/// One of some fixed blinding keys. A [`Lake`]'s daemons have number 1.
 pub fn blind_key(secret: u8) -> BlindKey {
     BlindKey::new(&Seed([secret; 32])).unwrap()
 }
@@ -35,16 +46,19 @@ impl Lake {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// A lake whose store has these rows as its first version.
     pub fn with(rows: &Rows) -> Self {
         let lake = Self::new();
         lake.build(rows);
         lake
     }
 
+    /// The path of a file in the lake's folder.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }
 
+    /// The store's location, as `--to` takes it.
     pub fn location(&self) -> String {
         self.path("store").display().to_string()
     }
@@ -58,11 +72,12 @@ impl Lake {
         self.source(rows, None)
     }
 
-    /// The same for changes, where `None` deletes a key.
+    /// Writes a source of changes, in which `None` deletes a key, and returns the options that apply it.
     pub fn changes(&self, changes: &BTreeMap<Vec<u8>, Option<Option<Vec<u8>>>>) -> Options {
         let rows = changes.iter().map(|(key, change)| (key.clone(), change.clone().flatten())).collect();
         let mut options = self.source(&rows, Some(changes.values().map(|change| Some(change.is_none())).collect()));
-        (options.changes, options.deleted) = (true, Some("gone".into()));
+        options.changes = true;
+        options.deleted = Some("gone".into());
         options
     }
 
@@ -73,6 +88,7 @@ impl Lake {
         self.options_for([("key", keys), ("value", values)].into_iter().chain(gone).collect())
     }
 
+    /// Writes these columns as a source whose key is `key`, and returns options that build it whatever its size.
     pub fn options_for(&self, columns: Vec<(&str, ArrayRef)>) -> Options {
         let batch = RecordBatch::try_from_iter(columns).unwrap();
         let (file, path) = tempfile::NamedTempFile::new_in(self.0.path()).unwrap().keep().unwrap();
@@ -80,7 +96,8 @@ impl Lake {
         writer.write(&batch).unwrap();
         writer.close().unwrap();
         let mut options = Options::new(vec![path.display().to_string()], vec!["key".into()], self.location());
-        (options.allow_empty, options.max_shrink) = (true, 100.0);
+        options.allow_empty = true;
+        options.max_shrink = 100.0;
         options
     }
 
@@ -96,12 +113,14 @@ impl Lake {
         self.serve_with(|_| ()).await
     }
 
+    /// The URL of a daemon with an adjusted configuration, which runs until the test's runtime ends.
     pub async fn serve_with(&self, adjust: impl FnOnce(&mut Config)) -> String {
         let mut config = Config::new(vec![(String::new(), self.location())]);
         config.listen = "127.0.0.1:0".into();
-        config.poll = Duration::from_millis(10);
+        config.poll = POLL;
         config.keep = 2;
-        (config.blind_keys, config.state) = (vec![blind_key(1)], Some(self.path("state")));
+        config.blind_keys = vec![blind_key(1)];
+        config.state = Some(self.path("state"));
         adjust(&mut config);
         let daemon = Daemon::bind(config).await.unwrap();
         let url = format!("http://{}", daemon.address());
@@ -112,10 +131,12 @@ impl Lake {
     }
 }
 
+/// Runs a build in this process.
 pub fn try_build(options: &Options) -> Result<Report, sotto_pipeline::Error> {
     sotto_pipeline::build(options, &InProcess::new(Some(2), None), &NoImporter, &Silent)
 }
 
+/// Runs a build that must succeed.
 pub fn build(options: &Options) -> Report {
     try_build(options).unwrap()
 }
@@ -123,21 +144,22 @@ pub fn build(options: &Options) -> Report {
 /// Waits until the daemon offers this version.
 pub async fn await_version(url: &str, number: u64) {
     let client = Client::options(url).token("one").allow_reveal_bits(16).connect().await.unwrap();
-    for _ in 0..3_000 {
+    for _ in 0..MAX_POLLS {
         if client.refresh_cost().await.unwrap().version == number {
             return;
         }
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        tokio::time::sleep(POLL).await;
     }
     panic!("the daemon never took up version {number}");
 }
 
+/// Waits until something holds.
 pub async fn eventually(holds: impl Fn() -> bool) {
-    for _ in 0..3_000 {
+    for _ in 0..MAX_POLLS {
         if holds() {
             return;
         }
-        tokio::time::sleep(Duration::from_millis(10)).await;
+        tokio::time::sleep(POLL).await;
     }
     panic!("it never came to hold");
 }

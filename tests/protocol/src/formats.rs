@@ -1,12 +1,14 @@
+//! What readers accept and refuse: manifests, stored objects and keys.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use sotto_pir::Kernel;
+use sotto_pir::{Kernel, SchemeName};
 use sotto_schemas::keys::{KeyColumn, KeyEncoding, KeyFormat, KeyType};
 use sotto_schemas::paths::Kind;
-use sotto_schemas::{Digest, FormatError, SigningKey, Version, objects};
+use sotto_schemas::{Digest, FormatError, SigningKey, Summary, Version, objects};
 
-use crate::fixture::{Lake, numbered};
+use crate::fixture::{Lake, build, numbered};
 
 fn version() -> Version {
     Lake::with(&numbered(40, "v")).store().newest().unwrap().unwrap()
@@ -24,6 +26,7 @@ pub fn edit(version: &Version, pointer: &str, value: Value) -> bytes::Bytes {
     with_checksum(open)
 }
 
+/// Ends a manifest whose closing brace is missing with the checksum that fits it.
 fn with_checksum(open: &str) -> bytes::Bytes {
     format!("{open},\"checksum\":\"{}\"}}\n", Digest::of(open.as_bytes())).into()
 }
@@ -34,7 +37,8 @@ fn edited(version: &Version, pointer: &str, value: Value) -> Result<Version, For
 
 #[test]
 fn a_signature_covers_the_store_and_the_number() {
-    let (manifest, key) = (version().manifest().clone(), SigningKey::generate().unwrap());
+    let manifest = version().manifest().clone();
+    let key = SigningKey::generate().unwrap();
     let signed = Version::new(&manifest, Some(&key)).unwrap();
     let other = SigningKey::generate().unwrap().public();
     assert!(signed.require_signer(&[other, key.public()]).is_ok() && signed.require_signer(&[other]).is_err());
@@ -43,7 +47,8 @@ fn a_signature_covers_the_store_and_the_number() {
     let text = str::from_utf8(signed.bytes()).unwrap();
     let open = &text[..text.rfind(",\"checksum").unwrap()];
     assert!(Version::parse(with_checksum(open)).is_ok());
-    let (id, own) = (manifest.store_id.to_string(), key.public().to_string());
+    let id = manifest.store_id.to_string();
+    let own = key.public().to_string();
     for forged in [
         open.replace("\"version\":1", "\"version\":2"),
         open.replace(&id, &"0".repeat(32)),
@@ -75,9 +80,52 @@ fn a_later_releases_manifest_is_read_or_refused_by_name() {
 }
 
 #[test]
+fn a_known_feature_is_accepted_and_an_unknown_one_beside_it_is_named() {
+    let version = version();
+    assert!(version.manifest().requires.is_empty());
+    assert!(edited(&version, "/requires", json!(["derived-shards"])).is_ok());
+    let refusal = edited(&version, "/requires", json!(["derived-shards", "wormholes"])).unwrap_err().to_string();
+    assert!(refusal.contains("wormholes") && refusal.contains("upgrade"), "{refusal}");
+}
+
+#[test]
+fn a_derived_shard_is_written_as_second_and_read_from_its_layer_only_with_the_feature() {
+    let lake = Lake::new();
+    let mut options = lake.options(&numbered(5, "v"));
+    options.scheme = SchemeName::Whispir;
+    build(&options);
+    let version = lake.store().newest().unwrap().unwrap();
+    assert!(version.manifest().requires.is_empty());
+    assert!(!str::from_utf8(version.bytes()).unwrap().contains("derived"));
+
+    let mut manifest = version.manifest().clone();
+    let derived = manifest.partition.second.take().unwrap();
+    assert!(matches!(Version::new(&manifest, None), Err(FormatError::Invalid(_))), "the shard is missing");
+    manifest.partition.layers[0].derived.push(derived.clone());
+    assert!(matches!(Version::new(&manifest, None), Err(FormatError::Invalid(_))), "the feature isn't required");
+    manifest.requires = manifest.features().iter().map(ToString::to_string).collect();
+    assert_eq!(manifest.requires, ["derived-shards"]);
+    assert!(Version::new(&manifest, None).unwrap().objects().eq(version.objects()));
+    manifest.partition.second = Some(derived);
+    assert!(matches!(Version::new(&manifest, None), Err(FormatError::Invalid(_))), "the shard is there twice");
+}
+
+#[test]
+fn a_client_of_any_partition_downloads_nothing_for_the_version_that_it_holds() {
+    let lake = Lake::new();
+    let mut options = lake.options(&numbered(400, "v"));
+    options.reveal_bits = 2;
+    build(&options);
+    let version = lake.store().newest().unwrap().unwrap();
+    assert_eq!(version.partitions().map(|partition| partition.number()).collect::<Vec<_>>(), [0, 1, 2, 3]);
+    assert_eq!(Summary::new(&version, Some(&version)).sizes.new_hint_bytes, 0);
+}
+
+#[test]
 fn sizes_out_of_bounds_are_refused_before_anything_is_allocated() {
     let version = version();
-    let (layer, shard) = ("/partition/layers/0", "/partition/layers/0/shards/0");
+    let layer = "/partition/layers/0";
+    let shard = "/partition/layers/0/shards/0";
     let numbers = ["/partition/arity", "/partition/segments", "/partition/segment_length"].map(String::from);
     let numbers = numbers.into_iter().chain([
         format!("{layer}/lane_width"),
@@ -110,20 +158,20 @@ fn sizes_out_of_bounds_are_refused_before_anything_is_allocated() {
 #[test]
 fn objects_of_the_wrong_shape_are_refused() {
     let lake = Lake::with(&numbered(40, "v"));
-    let version = lake.store().newest().unwrap().unwrap();
-    let shard = &version.shards()[0];
-    let (table, hint) = (
-        lake.store().map(Kind::Table, shard.table).unwrap(),
-        lake.store().map(Kind::Hint, shard.hint.unwrap()).unwrap(),
-    );
+    let partition = lake.store().newest().unwrap().unwrap().first_partition();
+    let shard = &partition.shards()[0];
+    let table = lake.store().map(Kind::Table, shard.table).unwrap();
+    let hint = lake.store().map(Kind::Hint, shard.hint.unwrap()).unwrap();
     let spoil = |bytes: &[u8]| {
         let flipped = |index: usize| [&bytes[..index], &[bytes[index] ^ 1], &bytes[index + 1..]].concat();
         let resized = [bytes[..bytes.len() - 1].to_vec(), [bytes, &[0]].concat(), vec![]];
         (0..objects::HEADER).map(flipped).chain(resized).collect::<Vec<_>>()
     };
-    assert!(spoil(&table).into_iter().all(|bytes| version.stored(0, &bytes).is_err()));
-    assert!(spoil(&hint).into_iter().all(|bytes| version.client(Kernel::detect().unwrap(), &[bytes.into()]).is_err()));
-    assert!(version.stored(0, &table).is_ok() && version.client(Kernel::detect().unwrap(), &[hint]).is_ok());
+    assert!(spoil(&table).into_iter().all(|bytes| partition.mapped(0, &bytes).is_err()));
+    assert!(
+        spoil(&hint).into_iter().all(|bytes| partition.client(Kernel::detect().unwrap(), &[bytes.into()]).is_err())
+    );
+    assert!(partition.mapped(0, &table).is_ok() && partition.client(Kernel::detect().unwrap(), &[hint]).is_ok());
 }
 
 fn encoding(kinds: &[KeyType], format: KeyFormat) -> KeyEncoding {

@@ -6,8 +6,10 @@
 mod blinding;
 mod clients;
 mod copies;
+mod driver;
 mod fixture;
 mod formats;
+mod histories;
 mod lookups;
 mod schemes;
 mod sets;

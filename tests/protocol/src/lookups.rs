@@ -8,7 +8,7 @@ use sotto_client::{Client, Outcome};
 use sotto_pipeline::{Done, Error, InProcess, NoImporter, Runner, Silent, Tasks};
 use sotto_pir::Seed;
 use sotto_pir::fuse::Arity;
-use sotto_pir::plan::Shape;
+use sotto_pir::plan::LayoutStyle;
 
 use crate::fixture::{Lake, Rows, assert_holds, await_version, build, numbered};
 
@@ -58,7 +58,7 @@ async fn messages_over_grpcs_default_limit_pass() {
     rows[0].1 = Some(vec![7; 16 << 20]);
     let lake = Lake::new();
     let mut options = lake.options(&rows);
-    options.goals.shape = Shape::Frodo;
+    options.layout = Some(LayoutStyle::Frodo);
     assert!(build(&options).summary.sizes.query_bytes > 4 << 20);
     let client = Client::connect(lake.serve().await).await.unwrap();
     let found = client.get_many(&[&rows[0].0, &rows[1_000_001].0]).await.unwrap();
@@ -91,13 +91,13 @@ async fn a_store_made_anew_confuses_nobody() {
     let connect = || Client::options(&url).cache(lake.path("cache")).connect();
     let old = connect().await.unwrap();
     assert_holds(&old, &numbered(9, "old")).await;
-    let old_id = old.version().manifest().store_id;
+    let old_digest = old.version().digest();
 
     std::fs::remove_dir_all(lake.location()).unwrap();
     assert_holds(&old, &numbered(9, "old")).await;
     lake.build(&numbered(9, "new"));
     let until_the_new_store_is_served = async {
-        while old.refresh().await.unwrap().manifest().store_id == old_id {
+        while old.refresh().await.unwrap().digest() == old_digest {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
@@ -167,15 +167,15 @@ proptest! {
             prop::option::weighted(0.9, (prop_oneof![30 => 0..60usize, 1 => 0..9_000usize], any::<u8>())),
             0..200,
         ),
-        shape in prop_oneof![Just(Shape::Balanced), Just(Shape::Frodo)],
+        style in prop_oneof![Just(LayoutStyle::Balanced), Just(LayoutStyle::Frodo)],
         arity in prop_oneof![Just(Arity::Three), Just(Arity::Four)],
         seed in any::<[u8; 32]>(),
     ) {
         let rows: Rows = map.into_iter().map(|(key, value)| (key, value.map(|(length, byte)| vec![byte; length]))).collect();
         let lake = Lake::new();
         let mut options = lake.options(&rows);
-        options.goals.shape = shape;
-        options.goals.arity = arity;
+        options.layout = Some(style);
+        options.arity = Some(arity);
         options.seed = Some(Seed(seed));
         build(&options);
         tokio::runtime::Runtime::new().unwrap().block_on(assert_reads_back(&lake, &rows));

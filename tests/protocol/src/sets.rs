@@ -5,22 +5,28 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use sotto_client::{Client, Error, Event};
 use sotto_pipeline::{Change, Options};
-use sotto_pir::Seed;
-use sotto_pir::form::{AUDIT_FILTERS, Form};
+use sotto_pir::{AUDIT_FILTERS, Contents, Seed};
 use sotto_schemas::paths::Kind;
 use sotto_schemas::{Version, objects};
 
 use crate::fixture::{Lake, Rows, assert_holds, await_version, build, numbered};
 
+/// A set that finds an absent key once in 256 times, which is often enough to count.
+const ONE_BYTE: Contents = Contents::Fingerprints { bytes: 1 };
+
+/// The keys with these numbers, without values.
 fn members(numbers: impl Iterator<Item = usize>) -> Rows {
     numbers.map(|number| (format!("key {number}").into(), None)).collect()
 }
 
-fn as_set(mut options: Options, form: Form) -> Options {
-    (options.goals.form, options.seed) = (form, Some(Seed([6; 32])));
+/// The options of a seeded build of a set with these contents.
+fn as_set(mut options: Options, contents: Contents) -> Options {
+    options.contents = contents;
+    options.seed = Some(Seed([6; 32]));
     options
 }
 
+/// How many of the keys a client takes for members.
 async fn count_found(client: &Client, keys: &Rows) -> usize {
     let found = client.get_many(&keys.iter().map(|(key, _)| key).collect::<Vec<_>>()).await.unwrap();
     found.iter().filter(|lookup| lookup.outcome != sotto_client::Outcome::Absent).count()
@@ -30,16 +36,15 @@ async fn count_found(client: &Client, keys: &Rows) -> usize {
 async fn a_set_misses_no_member_and_keeps_its_rate_through_layers_and_a_new_base() {
     let lake = Lake::new();
     // Members that are listed twice are still members.
-    build(&as_set(lake.options(&members((0..3_000).chain(0..5))), Form::Fingerprints(1)));
+    build(&as_set(lake.options(&members((0..3_000).chain(0..5))), ONE_BYTE));
     let url = lake.serve().await;
     let client = Client::connect(&url).await.unwrap();
     for (version, change) in [(2, Change::Layer), (3, Change::Layer), (4, Change::Base)] {
-        let (first, end) = (version * 10, 3_000 + version * 10);
+        let first = version * 10;
+        let end = 3_000 + first;
         let gone = members(0..first).into_iter().map(|(key, _)| (key, None));
-        let mut options = as_set(
-            lake.changes(&gone.chain(members(3_000..end).into_iter().map(|(key, _)| (key, Some(None)))).collect()),
-            Form::Fingerprints(1),
-        );
+        let new = members(3_000..end).into_iter().map(|(key, _)| (key, Some(None)));
+        let mut options = as_set(lake.changes(&gone.chain(new).collect()), ONE_BYTE);
         options.full = change == Change::Base;
         assert_eq!(build(&options).work.change, change);
         await_version(&url, version as u64).await;
@@ -53,19 +58,22 @@ async fn a_set_misses_no_member_and_keeps_its_rate_through_layers_and_a_new_base
 
 #[tokio::test]
 async fn an_audited_set_errs_in_under_half_its_filters_for_any_key() {
-    let (lake, rows) = (Lake::new(), members(0..400));
-    let summary = build(&as_set(lake.options(&rows), Form::Bits)).summary;
+    let lake = Lake::new();
+    let rows = members(0..400);
+    let summary = build(&as_set(lake.options(&rows), Contents::AuditFilters)).summary;
     assert_eq!((summary.partitions, summary.reveal_bits, summary.false_positive_rate), (AUDIT_FILTERS, 0, Some(0.5)));
-    let (store, asked) = (lake.store(), members(0..1_400));
+    let store = lake.store();
+    let asked = members(0..1_400);
     let version = store.newest().unwrap().unwrap();
     let mut filters_with = vec![0; asked.len()];
     for filter in version.partitions() {
         let object = store.map(Kind::Table, filter.shards()[0].table).unwrap();
-        let table = objects::read_table(&object, &filter.shards()[0].extent).unwrap();
+        let table = objects::read_table(&object, &filter.shards()[0].spec).unwrap();
         for ((key, _), count) in asked.iter().zip(&mut filters_with) {
             let key = filter.salted(version.hash_seed().hash_key(key));
-            *count +=
-                u32::from(filter.layout().extract(&key, 1, 0, 0, &table).unwrap()[0] >> (key.fingerprint()[7] % 8) & 1);
+            let byte = filter.layout().extract(&key, 1, 0, 0, &table).unwrap()[0];
+            let bit = key.fingerprint()[7] % 8;
+            *count += u32::from(byte >> bit & 1);
         }
     }
     let (own, others) = filters_with.split_at(400);
@@ -74,7 +82,8 @@ async fn an_audited_set_errs_in_under_half_its_filters_for_any_key() {
     assert!((0.10..0.12).contains(&(f64::from(others.iter().sum::<u32>()) / 768_000.0)));
 
     // A client holds one filter's hint whatever its keys, and keeps to it. Clients differ.
-    let (url, mut wrong) = (lake.serve().await, Vec::new());
+    let url = lake.serve().await;
+    let mut wrong = Vec::new();
     for cache in ["a", "a", "b", "c", "d"] {
         let client = Client::options(&url).cache(lake.path(cache)).connect().await.unwrap();
         assert_eq!(count_found(&client, &rows).await, 400);
@@ -88,16 +97,18 @@ async fn an_audited_set_errs_in_under_half_its_filters_for_any_key() {
     assert!(wrong[0] == wrong[1] && wrong.iter().any(|other| *other != wrong[0]));
 
     // The same seed with one other key gives another salt.
-    assert_eq!(build(&as_set(lake.options(&rows), Form::Bits)).work.change, Change::None);
-    build(&as_set(lake.options(&members(1..401)), Form::Bits));
+    assert_eq!(build(&as_set(lake.options(&rows), Contents::AuditFilters)).work.change, Change::None);
+    build(&as_set(lake.options(&members(1..401)), Contents::AuditFilters));
     assert_ne!(store.newest().unwrap().unwrap().manifest().set, version.manifest().set);
 }
 
 #[tokio::test]
 async fn a_partitions_client_needs_leave_and_downloads_only_that_partition() {
-    let (lake, mut rows) = (Lake::new(), numbered(20_000, "v"));
+    let lake = Lake::new();
+    let mut rows = numbered(20_000, "v");
     let in_partitions = |mut options: Options| {
-        (options.goals.reveal_bits, options.goals.lookups) = (5, 1);
+        options.reveal_bits = 5;
+        options.lookups = Some(1);
         build(&options)
     };
     let sizes = in_partitions(lake.options(&rows)).summary.sizes;
@@ -129,9 +140,9 @@ async fn a_partitions_client_needs_leave_and_downloads_only_that_partition() {
     assert_holds(&client, &rows.into_iter().step_by(97).collect()).await;
 
     let file = lake.store().newest().unwrap().unwrap().file().clone();
-    for spoilt in
-        [file.slice(..file.len() - 1), [&file[..file.len() - 30], b"0", &file[file.len() - 30..]].concat().into()]
-    {
+    let cut_short = file.slice(..file.len() - 1);
+    let with_extra_byte = [&file[..file.len() - 30], b"0", &file[file.len() - 30..]].concat().into();
+    for spoilt in [cut_short, with_extra_byte] {
         assert!(Version::parse(spoilt).is_err());
     }
 }

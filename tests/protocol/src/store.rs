@@ -140,7 +140,7 @@ impl ShardUnderThreat {
     fn new() -> Self {
         let lake = Lake::with(&numbered(30, "first"));
         let (store, clock) = store_and_clock(&lake);
-        let shard = store.version(1).unwrap().shards()[0].table.digest;
+        let shard = store.version(1).unwrap().first_partition().shards()[0].table.digest;
         let announcement_file = lake.path("store/private/gc/deleting/other");
         fs::create_dir_all(announcement_file.parent().unwrap()).unwrap();
         fs::write(&announcement_file, format!("{shard}\n")).unwrap();

@@ -15,6 +15,8 @@ use sotto_schemas::paths::{self, Kind};
 use sotto_schemas::wire::lookup_client::LookupClient;
 use sotto_schemas::wire::lookup_server::{Lookup, LookupServer};
 use sotto_schemas::wire::*;
+use sotto_schemas::{Object, Version};
+use sotto_store::Reconfiguration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tonic::transport::server::TcpIncoming;
@@ -26,6 +28,11 @@ use crate::fixture::{Lake, assert_holds, await_version, numbered};
 /// A gRPC stub that sends whatever it is given.
 fn raw_client(url: &str) -> LookupClient<Channel> {
     LookupClient::new(Endpoint::from_shared(url.to_owned()).unwrap().connect_lazy())
+}
+
+/// The hint of a version's first shard.
+fn first_hint(version: &Version) -> Object {
+    version.first_partition().shards()[0].hint.unwrap()
 }
 
 /// What a relay does to the daemon's replies, and what it has seen.
@@ -111,7 +118,8 @@ async fn bad_requests_get_typed_statuses() {
     let version = lake.store().newest().unwrap().unwrap();
     let url = lake.serve().await;
     let query = |length| Bytes::from(vec![0xff; length]);
-    let length = version.scheme().query_bytes();
+    let partition = version.first_partition();
+    let length = partition.scheme().query_bytes();
     let manifest_digest = Bytes::from(version.digest().0.to_vec());
     let good =
         QueryRequest { table: String::new(), manifest_digest, queries: vec![query(length)], ..QueryRequest::default() };
@@ -138,7 +146,7 @@ async fn bad_requests_get_typed_statuses() {
         assert_eq!((status.code(), Reason::of(&status)), expected, "{status}");
     }
 
-    let shard = &version.shards()[0];
+    let shard = &partition.shards()[0];
     for (digest, offset, expected) in
         [(shard.table.digest, 0, Reason::UnknownHint), (shard.hint.unwrap().digest, u64::MAX, Reason::Malformed)]
     {
@@ -168,7 +176,8 @@ async fn any_flipped_bit_of_an_answer_is_an_error() {
 async fn a_flipped_bit_of_a_hint_is_an_error_and_is_not_cached() {
     let rows = numbered(3, "v");
     let lake = Lake::with(&rows);
-    let bits = 8 * lake.store().newest().unwrap().unwrap().shards()[0].hint.unwrap().bytes as usize;
+    let version = lake.store().newest().unwrap().unwrap();
+    let bits = 8 * first_hint(&version).bytes as usize;
     let (url, tap) = relay(&lake).await;
     let client = Client::options(url).cache(lake.path("cache")).connect().await.unwrap();
     for bit in (0..bits).step_by(bits / 61).chain([bits - 1]) {
@@ -197,7 +206,7 @@ async fn a_cached_hint_is_used_while_it_is_whole() {
     };
     assert_eq!(downloads_and_warnings().await, (true, false));
     assert_eq!(downloads_and_warnings().await, (false, false));
-    let file = lake.path(format!("cache/{}/{}", version.manifest().store_id, version.shards()[0].hint.unwrap().digest));
+    let file = lake.path(format!("cache/{}/{}", version.manifest().store_id, first_hint(&version).digest));
     let mut bytes = std::fs::read(&file).unwrap();
     bytes[101] ^= 0x80;
     std::fs::write(&file, bytes).unwrap();
@@ -268,7 +277,7 @@ async fn a_damaged_version_is_refused_and_the_last_good_one_stays() {
     tokio::time::timeout(Duration::from_secs(60), until_refused).await.expect("the daemon never refused version 2");
     assert_serves_the_good_version().await;
 
-    lake.store().rollback(1, None, false).unwrap();
+    lake.store().rollback(1, None, Reconfiguration::Refuse).unwrap();
     await_version(&daemon.url, 3).await;
 }
 

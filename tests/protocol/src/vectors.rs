@@ -1,22 +1,32 @@
 //! The stored test vectors, which the Python and browser clients share.
 
+use std::process::Command;
+use std::sync::Arc;
+
+use arrow_array::{BinaryArray, Int32Array, StringArray};
 use serde_json::Value;
 use sotto_client::{Client, Error, Outcome};
 use sotto_pipeline::Change;
 use sotto_pir::Kernel;
-use sotto_schemas::objects;
+use sotto_schemas::keys::KeyFormat;
 use sotto_schemas::paths::Kind;
+use sotto_schemas::{blind_file, objects};
 
 use crate::fixture::{Lake, build};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../schemas/vectors/v1");
 
+fn run(command: &mut Command) {
+    assert!(command.status().unwrap().success(), "{command:?}");
+}
+
 async fn assert_answers(lake: &Lake, vectors: &Value, client: &Client) {
     assert!(lake.store().verify().unwrap().faults.is_empty());
     for case in vectors["lookups"].as_array().unwrap() {
-        let expected = match (case["found"].as_bool().unwrap(), case["value"].as_str()) {
-            (_, Some(value)) => Outcome::Value(hex::decode(value).unwrap()),
-            (found, None) => [Outcome::Absent, Outcome::Null][usize::from(found)].clone(),
+        let expected = match case["value"].as_str() {
+            Some(value) => Outcome::Value(hex::decode(value).unwrap()),
+            None if case["found"].as_bool().unwrap() => Outcome::Null,
+            None => Outcome::Absent,
         };
         assert!(client.get(case["key"].as_str().unwrap()).await.unwrap().outcome == expected, "{}", case["key"]);
     }
@@ -29,44 +39,38 @@ async fn assert_answers(lake: &Lake, vectors: &Value, client: &Client) {
 async fn a_stored_store_opens_answers_and_can_be_built_on() {
     let vectors: Value = serde_json::from_slice(&std::fs::read(format!("{FOLDER}/lookups.json")).unwrap()).unwrap();
     let lake = Lake::new();
-    assert!(
-        std::process::Command::new("cp")
-            .args(["-R", &format!("{FOLDER}/store"), &lake.location()])
-            .status()
-            .unwrap()
-            .success()
-    );
+    run(Command::new("cp").args(["-R", &format!("{FOLDER}/store"), &lake.location()]));
     let signer = vectors["signer"].as_str().unwrap().parse().unwrap();
-    assert_answers(&lake, &vectors, &Client::options(lake.serve().await).trust_key(signer).connect().await.unwrap())
-        .await;
+    let client = Client::options(lake.serve().await).trust_key(signer).connect().await.unwrap();
+    assert_answers(&lake, &vectors, &client).await;
 
     // A row that is stored already counts as unchanged, and a new base reads every other record from the old table.
     let mut options = lake.options_for(vec![
-        ("country", std::sync::Arc::new(arrow_array::StringArray::from(vec!["de"]))),
-        ("number", std::sync::Arc::new(arrow_array::Int32Array::from(vec![7]))),
-        ("value", std::sync::Arc::new(arrow_array::BinaryArray::from_vec(vec![b"seven"]))),
+        ("country", Arc::new(StringArray::from(vec!["de"]))),
+        ("number", Arc::new(Int32Array::from(vec![7]))),
+        ("value", Arc::new(BinaryArray::from_vec(vec![b"seven"]))),
     ]);
-    (options.key, options.key_format) =
-        (vec!["country".into(), "number".into()], sotto_schemas::keys::KeyFormat::Lowercase);
-    (options.changes, options.reconfigure) = (true, true);
+    options.key = vec!["country".into(), "number".into()];
+    options.key_format = KeyFormat::Lowercase;
+    options.changes = true;
+    options.reconfigure = true;
     let work = build(&options).work;
     assert_eq!((work.change, work.added, work.changed), (Change::Base, 0, 0));
     assert_answers(&lake, &vectors, &Client::connect(lake.serve().await).await.unwrap()).await;
 }
 
-/// Hints follow from the shards and would be most of the archive, so they are made again here, and must match their digests.
+/// Hints follow from the shards and would be most of the archive. So they are made again here, and must match the digests
+/// in the manifest.
 fn restore_hints(store: &sotto_store::Store) {
     let workspace = store.workspace("vectors");
-    for version in store.newest().unwrap().unwrap().partitions() {
-        for shard in version.shards().iter().filter(|shard| shard.hint.is_some()) {
-            let (object, scheme) =
-                (store.map(Kind::Table, shard.table).unwrap(), version.scheme().hinted(shard.level).unwrap());
-            let table = objects::read_table(&object, &shard.extent).unwrap();
-            let (product, mut hint) = (
-                Kernel::detect().unwrap().multiply(&[table], scheme.columns(), scheme.hint_factor()),
-                objects::hint_header(&shard.extent, 0).to_vec(),
-            );
-            scheme.finish_hint(product.of_table(0), &mut hint);
+    for partition in store.newest().unwrap().unwrap().partitions() {
+        for shard in partition.shards().iter().filter(|shard| shard.hint.is_some()) {
+            let object = store.map(Kind::Table, shard.table).unwrap();
+            let table = objects::read_table(&object, &shard.spec).unwrap();
+            let product = partition.scheme().hint_product(&shard.spec).unwrap();
+            let sums = product.multiply(Kernel::detect().unwrap(), &[table], 0..table.columns()).unwrap();
+            let mut hint = objects::hint_header(&shard.spec, 0).to_vec();
+            product.finish(&sums, &mut hint);
             assert_eq!(workspace.put(Kind::Hint, hint.into()).ok(), shard.hint);
         }
     }
@@ -74,16 +78,11 @@ fn restore_hints(store: &sotto_store::Store) {
 
 #[tokio::test]
 async fn a_stored_store_of_every_scheme_opens_and_answers() {
+    const ABSENT: usize = 20;
     let unpacked = Lake::new();
-    assert!(
-        std::process::Command::new("tar")
-            .args(["-xzf", &format!("{FOLDER}/schemes.tar.gz"), "-C"])
-            .arg(unpacked.path(""))
-            .status()
-            .unwrap()
-            .success()
-    );
-    let key = sotto_schemas::blind_file::read(&std::fs::read_to_string(unpacked.path("blind.key")).unwrap()).unwrap();
+    run(Command::new("tar").args(["-xzf", &format!("{FOLDER}/schemes.tar.gz"), "-C"]).arg(unpacked.path("")));
+    let key = blind_file::read(&std::fs::read_to_string(unpacked.path("blind.key")).unwrap()).unwrap();
+    let keys: Vec<String> = (0..=ABSENT).map(|number| number.to_string()).collect();
     for name in ["set", "audit", "double", "partitions", "blinded", "whispir", "pai", "chargeable"] {
         let lake = Lake::new();
         std::fs::rename(unpacked.path(name), lake.location()).unwrap();
@@ -91,18 +90,15 @@ async fn a_stored_store_of_every_scheme_opens_and_answers() {
         assert!(lake.store().verify().unwrap().faults.is_empty());
         let url = lake.serve_with(|config| config.blind_keys = vec![key.clone()]).await;
         let client = Client::options(url).allow_reveal_bits(2).connect().await.unwrap();
-        let is_set = client.version().manifest().set.is_some();
-        for (number, lookup) in client
-            .get_many(&(0..21).map(|number| number.to_string()).collect::<Vec<_>>())
-            .await
-            .unwrap()
-            .into_iter()
-            .enumerate()
-        {
-            let expected = [Outcome::Value(format!("value {number}").into()), Outcome::Null, Outcome::Absent]
-                [if number == 20 { 2 } else { is_set.into() }]
-            .clone();
-            assert!(lookup.outcome == expected || (name, number) == ("audit", 20), "{name}: {number}");
+        for (number, lookup) in client.get_many(&keys).await.unwrap().into_iter().enumerate() {
+            let expected = match number {
+                // One filter of an audited set finds about one absent key in eight.
+                ABSENT if name == "audit" => continue,
+                ABSENT => Outcome::Absent,
+                _ if client.version().is_set() => Outcome::Null,
+                _ => Outcome::Value(format!("value {number}").into()),
+            };
+            assert!(lookup.outcome == expected, "{name}: {number}");
         }
     }
     let account = sotto_daemon::usage(&unpacked.path("state")).unwrap().remove(0);

@@ -17,9 +17,13 @@ from ..errors import ClusterError
 
 # Tasks pass their data through the store, so Ray's own holds little more than the partial hints of a column split.
 OBJECT_STORE_BYTES = 256 << 20
+# How often the listener for usage reports looks whether it should stop.
+SINK_POLL_SECONDS = 0.05
 
 
 class _Discard(BaseHTTPRequestHandler):
+    """Accepts Ray's usage report, and drops it."""
+
     def do_POST(self) -> None:
         self.send_response(204)
         self.end_headers()
@@ -30,6 +34,7 @@ class _Discard(BaseHTTPRequestHandler):
 
 @contextmanager
 def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    """Sets these environment variables for as long as the block runs."""
     before = {name: os.environ.get(name) for name in settings}
     os.environ.update(settings)
     try:
@@ -69,7 +74,7 @@ def private_settings() -> Iterator[dict[str, str]]:
         google = Path.home() / ".config/gcloud/application_default_credentials.json"
         if google.exists() and "GOOGLE_APPLICATION_CREDENTIALS" not in os.environ:
             settings["GOOGLE_APPLICATION_CREDENTIALS"] = str(google)
-        threading.Thread(target=sink.serve_forever, args=[0.05], daemon=True).start()
+        threading.Thread(target=sink.serve_forever, args=[SINK_POLL_SECONDS], daemon=True).start()
         try:
             yield settings
         finally:
@@ -93,21 +98,22 @@ def connected(address: str, cpus: int | None) -> Iterator[None]:
 
 @contextmanager
 def _initialized(address: str, settings: Mapping[str, str], options: Mapping[str, Any]) -> Iterator[None]:
+    """Calls `ray.init` with `options` while the environment has `settings`, and shuts Ray down after the block."""
     # Standard output is for the build's result.
     with _environment(settings), redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
         import ray
         from ray._private import ray_constants
 
         # A process that imported Ray earlier has read this setting already.
-        usual = ray_constants.ENABLE_RAY_CLUSTER
-        ray_constants.ENABLE_RAY_CLUSTER = usual and address != "local"
+        was_enabled = ray_constants.ENABLE_RAY_CLUSTER
+        ray_constants.ENABLE_RAY_CLUSTER = was_enabled and address != "local"
         try:
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
         except Exception as error:
             what = "start Ray" if address == "local" else f"join the Ray cluster at {address}"
             raise ClusterError(f"can't {what}: {error}") from error
         finally:
-            ray_constants.ENABLE_RAY_CLUSTER = usual
+            ray_constants.ENABLE_RAY_CLUSTER = was_enabled
     try:
         yield
     finally:

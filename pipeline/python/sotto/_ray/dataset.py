@@ -14,13 +14,15 @@ def _stage_block(folder: str, number: int, block: pa.Table) -> None:
 
 
 def stage_dataset(folder: str, dataset: ray.data.Dataset) -> None:
+    """Stores each block of the dataset as a Parquet file in `folder`."""
     stage = ray.remote(retry_exceptions=True)(_stage_block)
     # Blocks are numbered as they come, and --on-duplicate goes by those numbers.
     order = dataset.context.execution_options
-    usual, order.preserve_order = order.preserve_order, True
+    was_preserved = order.preserve_order
+    order.preserve_order = True
     try:
         ray.get([stage.remote(folder, number, block) for number, block in enumerate(dataset.to_arrow_refs())])
     except RayError as error:
         raise explain(error, "import") from None
     finally:
-        order.preserve_order = usual
+        order.preserve_order = was_preserved

@@ -1,4 +1,4 @@
-"""Ray's exceptions as a build's."""
+"""Turning Ray's exceptions into those that a build raises."""
 
 from ray.exceptions import RayError, RayTaskError
 

@@ -5,9 +5,10 @@ mod remote;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
+use parking_lot::{Mutex, MutexGuard};
 
 use self::remote::RemoteFile;
 use super::file::SourceFile;
@@ -58,7 +59,7 @@ impl Blob {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 
     /// Says which ranges will be read, `at_once` of them side by side, so that no request takes in others.

@@ -1,0 +1,21 @@
+//! What every step of the driver is given.
+
+use sotto_store::Head;
+
+use super::schedule::Schedule;
+use crate::options::Options;
+
+/// What is fixed for the whole of a build. No step changes it: each returns what it has found.
+pub(super) struct Context<'a> {
+    pub options: &'a Options,
+    /// What the store held when the build began.
+    pub head: Head,
+    pub schedule: Schedule<'a>,
+}
+
+impl Context<'_> {
+    /// How many keys the store's newest version had when the build began.
+    pub fn parent_keys(&self) -> u64 {
+        self.head.version.as_ref().map_or(0, |version| version.manifest().keys)
+    }
+}

@@ -1,0 +1,106 @@
+//! From a list of records to a layer in which every key has a place.
+
+use bytesize::ByteSize;
+use sotto_pir::Plan;
+use sotto_pir::plan::Lengths;
+use sotto_schemas::{Digest, manifest};
+
+use super::context::Context;
+use super::input::Input;
+use crate::describe::Description;
+use crate::error::Error;
+use crate::job::Job;
+use crate::layer_plan::{LayerPlan, plan_base};
+use crate::options::Options;
+use crate::shard_plan::ShardPlan;
+use crate::stage::Stage;
+use crate::stages::peel::Peel;
+use crate::work::{List, Runs};
+
+/// A layer in which every band peels, before any of it is written.
+pub(super) struct Draft {
+    pub job: Job,
+    pub layer: LayerPlan,
+    /// The shards that hold its bands, in order of number.
+    pub shards: Vec<SeededShard>,
+    /// Where its records are, as far as they come from the source.
+    pub runs: Runs,
+    /// The layers that stay under it.
+    pub below: Vec<manifest::Layer>,
+    /// The keys that the version will have.
+    pub keys: u64,
+}
+
+/// A shard with a seed for each of its bands, under which all that band's keys have a place.
+pub(super) struct SeededShard {
+    pub plan: ShardPlan,
+    pub band_seeds: Vec<u32>,
+}
+
+impl Draft {
+    /// Drafts a base. It widens the plan until every band peels, so that a build never fails for bad luck.
+    pub fn base(
+        context: &Context<'_>,
+        job: Job,
+        list: &List,
+        runs: Runs,
+        key_digests: &[Digest],
+    ) -> Result<Self, Error> {
+        let salt = job.audit_salt(key_digests);
+        let mut failures = 0;
+        loop {
+            let layer = LayerPlan::base(plan_base(context.options, &list.lengths, failures)?, job.kind, salt);
+            if let Some(shards) = peel(context, &job, &layer, list)? {
+                return Ok(Self { job, layer, shards, runs, below: Vec::new(), keys: list.keys() });
+            }
+            failures += 1;
+        }
+    }
+
+    pub fn band_seeds(&self, shard: u32) -> Vec<u32> {
+        self.shards[shard as usize].band_seeds.clone()
+    }
+
+    /// All that the manifest will say, but for the objects that are still to be written.
+    pub fn describe<'a>(&'a self, options: &'a Options, input: &'a Input) -> Description<'a> {
+        Description {
+            options,
+            encoding: &input.source.encoding,
+            layer: &self.layer,
+            below: &self.below,
+            keys: self.keys,
+            hash_seed: self.job.hash_seed,
+            matrix_seed: self.job.matrix_seed,
+            snapshot: input.snapshot.clone(),
+        }
+    }
+}
+
+/// Finds a seed for every band of a layer with the records of this list. It is `None` if some band doesn't peel.
+pub(super) fn peel(
+    context: &Context<'_>,
+    job: &Job,
+    layer: &LayerPlan,
+    list: &List,
+) -> Result<Option<Vec<SeededShard>>, Error> {
+    let shards = ShardPlan::all(job, layer, list);
+    let outputs = context.schedule.run(Stage::Peel, shards.iter().map(|shard| Peel { shard: shard.clone() }))?;
+    Ok(shards.into_iter().zip(outputs).map(|(plan, seeds)| Some(SeededShard { plan, band_seeds: seeds? })).collect())
+}
+
+/// A cheaper way to build a base for records of these lengths, if there is one.
+pub(super) fn advice(options: &Options, plan: &Plan, lengths: &Lengths) -> Option<String> {
+    if options.reveal_bits > 0 && u64::from(plan.shape.partitions) > lengths.records() {
+        return Some("there are more partitions than keys, so --reveal-bits could be lower".into());
+    }
+    let goals = options.goals();
+    let cheaper = plan.cheaper_default(lengths, &goals)?;
+    let traffic = |plan: &Plan| Some(ByteSize(plan.costs()?.traffic(goals.lookups)).display().si());
+    Some(format!(
+        "--scheme {} would be cheaper: {} a lookup and not {}, with the hint shared among {} lookups",
+        cheaper.settings.name(),
+        traffic(&cheaper)?,
+        traffic(plan)?,
+        goals.lookups
+    ))
+}

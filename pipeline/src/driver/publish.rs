@@ -1,0 +1,74 @@
+//! The last step of a build: committing its manifest, unless another writer has come in between.
+
+use sotto_schemas::{Manifest, Summary, Version};
+use sotto_store::{Head, Lease, Store};
+
+use super::context::Context;
+use super::guards;
+use crate::error::Error;
+use crate::source::Encoding;
+use crate::stage::Stage;
+
+/// Which version a new one may follow.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Predecessor {
+    /// Only the one that the build began with, since the new version keeps its layers or its records.
+    Parent,
+    /// Any that the guards accept, since the new version comes from the source alone.
+    Any,
+}
+
+/// Publishes a version whose objects are all written and checked.
+pub(super) fn publish(
+    context: &Context<'_>,
+    lease: &Lease,
+    manifest: Manifest,
+    predecessor: Predecessor,
+) -> Result<Summary, Error> {
+    let options = context.options;
+    let keys = manifest.keys;
+    let encoding = Encoding::of(&manifest);
+    // Another build may have come in between, so the guards look again at what this one would follow.
+    let accept = |head: &Head| {
+        if predecessor == Predecessor::Parent {
+            require_same_head(&context.head, head)?;
+        }
+        guards::check_head(options, head)?;
+        guards::check_configuration(options, &encoding, head)?;
+        guards::check_size(options, keys, head)
+    };
+    let running = context.schedule.begin_in_driver(Stage::Publish);
+    let (version, before) = lease.publish(manifest, options.sign_key.as_ref(), accept)?;
+    context.schedule.end_in_driver(running);
+    Ok(Summary::new(&version, before.as_ref()))
+}
+
+/// Ends a build that has nothing to publish, and sums up the version that stays.
+pub(super) fn keep(context: &Context<'_>, version: &Version) -> Result<Summary, Error> {
+    if !context.options.dry_run {
+        // The last build may have been killed between its commit and this.
+        Store::open(&context.options.store)?.point_at_newest()?;
+    }
+    Ok(Summary::new(version, Some(version)).unpublished())
+}
+
+/// Ends a dry run, and sums up the version that would have been published.
+pub(super) fn preview(context: &Context<'_>, manifest: Manifest) -> Result<Summary, Error> {
+    let manifest = Manifest { version: context.head.number + 1, ..manifest };
+    let version = Version::new(&manifest, context.options.sign_key.as_ref())?;
+    let mut summary = Summary::new(&version, context.head.version.as_ref());
+    summary.created = None;
+    Ok(summary.unpublished())
+}
+
+fn require_same_head(at_start: &Head, now: &Head) -> Result<(), Error> {
+    let digest = |head: &Head| head.version.as_ref().map(Version::digest);
+    if now.number == at_start.number && digest(now) == digest(at_start) {
+        return Ok(());
+    }
+    let race = format!(
+        "another writer published version {} while this update of version {} was built",
+        now.number, at_start.number
+    );
+    Err(sotto_store::Error::Conflict(race).into())
+}

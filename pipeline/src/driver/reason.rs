@@ -1,0 +1,66 @@
+//! Why a build makes a base, a layer or nothing.
+
+use std::fmt;
+
+use crate::planned_for::PlannedFor;
+use crate::report::Change;
+
+/// What a build adds to the store, and why. It is displayed as the words that follow "since" in the summary.
+pub(super) enum Reason {
+    /// It adds nothing, since the source is what the newest version holds.
+    NoChanges,
+    /// It adds a layer, which takes the place of this many of the earlier ones.
+    Layer { absorbed_layers: usize },
+    /// It adds a base.
+    Base(BaseReason),
+}
+
+/// Why a build makes a new base and not a layer.
+#[derive(strum::Display)]
+pub(super) enum BaseReason {
+    #[strum(to_string = "it is the store's first version")]
+    FirstVersion,
+    #[strum(to_string = "--full was given")]
+    Full,
+    #[strum(to_string = "--reconfigure was given")]
+    Reconfigure,
+    #[strum(to_string = "--blind-key is another")]
+    OtherBlindKey,
+    #[strum(to_string = "the old base was planned for {stored}, not {wanted}")]
+    OtherPlan { stored: String, wanted: PlannedFor },
+    #[strum(to_string = "the hint passed --max-hint")]
+    OldHintTooLarge,
+    #[strum(to_string = "such a table has no layers")]
+    NoLayers,
+    #[strum(to_string = "the layers would have passed a quarter of the base")]
+    LayersTooCostly,
+    #[strum(to_string = "a layer would have passed --max-hint")]
+    LayerHintTooLarge,
+    #[strum(to_string = "the table has no room for another layer")]
+    NoRoom,
+    #[strum(to_string = "no layer over the old base's columns would peel")]
+    NoLayerPeels,
+}
+
+impl Reason {
+    pub fn change(&self) -> Change {
+        match self {
+            Self::NoChanges => Change::None,
+            Self::Layer { .. } => Change::Layer,
+            Self::Base(_) => Change::Base,
+        }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoChanges => write!(formatter, "the source is unchanged"),
+            Self::Layer { absorbed_layers: 0 } => write!(formatter, "the changes are few"),
+            Self::Layer { absorbed_layers } => {
+                write!(formatter, "the changes are few, and it absorbs {absorbed_layers} of the earlier layers")
+            }
+            Self::Base(reason) => reason.fmt(formatter),
+        }
+    }
+}

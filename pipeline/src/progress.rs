@@ -1,0 +1,35 @@
+//! What a build says while it runs.
+
+use crate::error::Error;
+use crate::report::StageReport;
+use crate::stage::Stage;
+
+/// Hears how far a build has come.
+pub trait Progress: Sync {
+    /// A stage begins, with this many tasks.
+    fn begin(&self, stage: Stage, tasks: usize);
+
+    /// One task of the current stage is done. Returning an error stops the build.
+    fn advance(&self) -> Result<(), Error>;
+
+    /// The current stage is over.
+    fn end(&self, report: &StageReport);
+
+    /// The build has found something that the user should know.
+    fn note(&self, note: &str);
+}
+
+/// Ignores all progress.
+pub struct Silent;
+
+impl Progress for Silent {
+    fn begin(&self, _: Stage, _: usize) {}
+
+    fn advance(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn end(&self, _: &StageReport) {}
+
+    fn note(&self, _: &str) {}
+}

@@ -1,0 +1,137 @@
+//! Shuffle: from rows of the source to runs of sealed records, sorted by key hash.
+
+mod run_writer;
+
+use serde::{Deserialize, Serialize};
+
+use self::run_writer::RunWriter;
+use super::task::{Task, TaskType};
+use crate::error::Error;
+use crate::job::Job;
+use crate::needs::Needs;
+use crate::options::OnNullKey;
+use crate::source::{BadRow, Encoding, Reader, RowRange, Rows, WantedColumns};
+use crate::work::Run;
+use crate::work::files::{self, FileRange};
+
+/// A run is written out when its records and index reach this size.
+const RUN_BYTES: u64 = 64 << 20;
+/// The memory that the decoder's pages take.
+const DECODER_BYTES: u64 = 48 << 20;
+
+/// The task that reads one split of the source.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Shuffle {
+    pub job: Job,
+    /// Where the runs go.
+    pub folder: String,
+    /// The split's rows, in the source's order.
+    pub row_ranges: Vec<RowRange>,
+    pub wanted: WantedColumns,
+    pub encoding: Encoding,
+    pub on_null_key: OnNullKey,
+    /// Whether the runs get records. A dry run and a comparison need only their indexes.
+    pub keeps_records: bool,
+    /// Where the numbers of the rows to take are listed, unless all are to be taken.
+    pub selection: Option<Vec<FileRange>>,
+}
+
+/// What a [`Shuffle`] wrote and left out.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct ShuffleOutput {
+    pub runs: Vec<Run>,
+    /// Rows that were skipped for a null key.
+    pub null_keys: u64,
+    /// The length of all the runs' files.
+    bytes: u64,
+}
+
+impl Task for Shuffle {
+    const TYPE: TaskType = TaskType::Shuffle;
+    type Output = ShuffleOutput;
+
+    fn needs(&self) -> Needs {
+        // A run is held both before and after sorting.
+        Needs::one_thread(2 * self.run_bytes() + DECODER_BYTES)
+    }
+
+    fn run(&self) -> Result<ShuffleOutput, Error> {
+        let mut writer = RunWriter::new(self)?;
+        let selection = match &self.selection {
+            Some(listed) => {
+                let mut rows: Vec<u64> = files::read(writer.workspace(), listed.iter().cloned())?;
+                rows.sort_unstable();
+                Some(rows)
+            }
+            None => None,
+        };
+        let selected_in = |range: &RowRange| selection.as_deref().map(|rows| rows_within(rows, range));
+
+        let is_needed = |range: &&RowRange| selected_in(range).is_none_or(|rows| !rows.is_empty());
+        let needed: Vec<&RowRange> = self.row_ranges.iter().filter(is_needed).collect();
+        let by_file: Vec<&[&RowRange]> = needed.chunk_by(|a, b| a.file == b.file).collect();
+        let row_groups: Vec<_> = by_file
+            .iter()
+            .map(|ranges| (&ranges[0].file, ranges.iter().map(|range| range.row_group).collect()))
+            .collect();
+        Reader::each(&row_groups, &self.wanted, |file, reader| {
+            for range in by_file[file] {
+                self.read(reader, range, selected_in(range), &mut writer)?;
+            }
+            Ok(())
+        })?;
+        writer.finish()
+    }
+
+    fn bytes_written(output: &ShuffleOutput) -> u64 {
+        output.bytes
+    }
+}
+
+impl Shuffle {
+    /// About how large the task's largest run will be.
+    fn run_bytes(&self) -> u64 {
+        self.row_ranges.iter().map(RowRange::bytes).sum::<u64>().min(RUN_BYTES)
+    }
+
+    /// Passes the rows of one range to the writer: all of them, or those whose rising numbers are `selected`.
+    fn read(
+        &self,
+        reader: &Reader,
+        range: &RowRange,
+        mut selected: Option<&[u64]>,
+        writer: &mut RunWriter<'_>,
+    ) -> Result<(), Error> {
+        let mut numbers = match selected {
+            Some([first, .., last]) => *first..last + 1,
+            Some([only]) => *only..only + 1,
+            Some([]) | None => range.numbers(),
+        };
+        let in_row_group = |number: u64| range.rows.start + (number - range.row_in_source);
+        let mut key = Vec::new();
+        reader.read(range.row_group, in_row_group(numbers.start)..in_row_group(numbers.end), |batch| {
+            let mut rows = Rows::new(&batch, &self.wanted, &self.encoding, &range.file.name)?;
+            for (row, number) in (0..batch.columns.num_rows()).zip(&mut numbers) {
+                if let Some(selected) = &mut selected {
+                    if selected.first() != Some(&number) {
+                        continue;
+                    }
+                    selected.split_off_first();
+                }
+                match rows.key(row, &mut key).and_then(|()| Ok((rows.rank(row)?, rows.record(row, &key)?))) {
+                    Ok((rank, record)) => writer.add(&key, number, record, rank)?,
+                    Err(BadRow::NullKey(_)) if self.on_null_key == OnNullKey::Skip => writer.count_null_key(),
+                    Err(bad) => return Err(bad.at(&range.place(number, batch.lines.get(row)))),
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Those of some rising row numbers that lie in a range of the source.
+fn rows_within<'a>(rows: &'a [u64], range: &RowRange) -> &'a [u64] {
+    let start = rows.partition_point(|row| *row < range.numbers().start);
+    let end = rows.partition_point(|row| *row < range.numbers().end);
+    &rows[start..end]
+}

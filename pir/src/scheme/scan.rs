@@ -1,0 +1,97 @@
+//! The daemon's side of a scheme that scans a table which all clients share.
+
+use std::ops::Range;
+
+use sotto_kernels::{Kernel, Product};
+
+use super::Scheme;
+use super::client::{ScanClient, ShardHint};
+use super::shard::ShardSpec;
+use crate::error::Error;
+
+/// A shard in a server's memory.
+#[derive(Clone)]
+pub struct MappedShard<'a> {
+    /// The shard's index among its partition's shards.
+    pub place: usize,
+    /// What the scheme has declared about the shard.
+    pub spec: ShardSpec,
+    /// The shard's bytes, after the object's header.
+    pub body: &'a [u8],
+}
+
+/// Where a scan's arithmetic runs.
+pub trait Engine: Sync {
+    /// The instructions to use on the CPU.
+    fn kernel(&self) -> Kernel;
+
+    /// The product of the shards at these places with `vectors`, or `None` unless an accelerator holds them all. The
+    /// shards have the same number of columns.
+    fn multiply_kept(&self, places: &[usize], vectors: &[Vec<u32>]) -> Option<Result<Product, Error>>;
+}
+
+/// A kernel alone is an engine without an accelerator.
+impl Engine for Kernel {
+    fn kernel(&self) -> Kernel {
+        *self
+    }
+
+    fn multiply_kept(&self, _: &[usize], _: &[Vec<u32>]) -> Option<Result<Product, Error>> {
+        None
+    }
+}
+
+/// How much work [`ScanScheme::check_query`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QueryCheck {
+    /// It only looks at the query's length, which is quick enough for an async thread.
+    Length,
+    /// It reads the whole query, which is too slow for an async thread.
+    Contents,
+}
+
+/// A scheme whose daemon scans a table that all clients share.
+///
+/// An answer has rows, and is made from *sums*. Every shard adds something to the sums, so the shards can be scanned
+/// on different machines.
+pub trait ScanScheme: Scheme {
+    /// The number of rows in a whole answer.
+    fn rows(&self) -> usize;
+
+    /// How many sums each row of an answer is made from.
+    fn row_sums(&self) -> usize;
+
+    /// The length of an answer for only these rows, or `None` if they can't be asked for alone.
+    fn region_bytes(&self, rows: &Range<usize>) -> Option<usize>;
+
+    /// Refuses a query that no client would send. It costs little beside a scan.
+    fn check_query(&self, query: &[u8]) -> Result<(), Error>;
+
+    /// How much work [`ScanScheme::check_query`] is.
+    fn query_check(&self) -> QueryCheck;
+
+    /// Each query's sums for these rows of the answer, over some of the shards, which are in order of place. It makes
+    /// one pass over them, on the caller's thread pool.
+    fn scan(
+        &self,
+        engine: &dyn Engine,
+        shards: &[MappedShard<'_>],
+        rows: Range<usize>,
+        queries: &[&[u8]],
+    ) -> Result<Vec<Vec<u32>>, Error>;
+
+    /// Adds to `sums` the sums of the same query over other shards.
+    fn add_sums(&self, sums: &mut [u32], more: &[u32]);
+
+    /// Makes the answer from the sums over all shards.
+    fn finish_answer(&self, kernel: Kernel, sums: &[u32]) -> Vec<u8>;
+
+    /// Makes a client. `hints` has, for each layer, the downloads of those shards that have one, in order of place.
+    fn client(&self, kernel: Kernel, hints: Vec<Vec<ShardHint>>) -> Result<Box<dyn ScanClient>, Error>;
+
+    /// Answers queries on the CPU, given all the shards.
+    fn answer(&self, kernel: Kernel, shards: &[MappedShard<'_>], queries: &[&[u8]]) -> Result<Vec<Vec<u8>>, Error> {
+        let sums = self.scan(&kernel, shards, 0..self.rows(), queries)?;
+        Ok(sums.iter().map(|sums| self.finish_answer(kernel, sums)).collect())
+    }
+}

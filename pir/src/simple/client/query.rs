@@ -1,0 +1,107 @@
+//! One query of `simple`: aiming it at a key, and decrypting its answer.
+
+use std::sync::Arc;
+
+use zeroize::Zeroizing;
+
+use crate::constant_time::mask_if_equal;
+use crate::error::{Error, check_length};
+use crate::key::KeyHash;
+use crate::layout::Layout;
+use crate::sample::process_id;
+use crate::scheme::{PendingAnswer, PreparedQuery, Retrieval};
+use crate::simple::{HINT_BITS, PublicMatrix, SCALE_BITS, answer_bytes, rounding};
+
+/// An answer whose rows' noise averages more than this, three eighths of the margin, is not an answer to the query.
+/// Real noise averages under an eighth of the margin, and that of any other bytes averages half.
+const MAX_MEAN_NOISE: u64 = 3 << (SCALE_BITS - 4);
+/// With fewer rows than this, real noise could pass [`MAX_MEAN_NOISE`] more often than once in 2^50 times.
+const MIN_JUDGED_ROWS: usize = 16;
+
+/// A query's secret s, whose numbers are −1, 0 or 1.
+pub(crate) type Secret = Zeroizing<Vec<i16>>;
+
+/// A query that has no key yet.
+pub(crate) struct BlankQuery {
+    pub(super) layout: Arc<Layout>,
+    pub(super) matrix: PublicMatrix,
+    /// It stays until the query is aimed, in case the hint gains a layer first.
+    pub(super) secret: Secret,
+    /// A·s + e, which is an encryption of a zero for each column.
+    pub(super) masked_zero: Zeroizing<Vec<u32>>,
+    /// The first of the rows that the query asks for.
+    pub(super) first_row: usize,
+    /// hint·s, for each of the rows that the query asks for.
+    pub(super) answer_mask: Zeroizing<Vec<u16>>,
+    /// The process that prepared the query. No other may send it.
+    pub(super) process: u32,
+}
+
+impl BlankQuery {
+    /// Makes the query pick these columns. Returns its bytes, what will read its answer, and its secret.
+    pub fn pick(self, columns: &[u32], key: &KeyHash) -> Result<(Vec<u8>, AnswerKey, Secret), Error> {
+        let Self { layout, secret, mut masked_zero, first_row, answer_mask, process, .. } = self;
+        if process != process_id() {
+            return Err(Error::Forked);
+        }
+        // Every number is touched for each of the key's columns, so the memory touched doesn't show them.
+        for wanted in columns {
+            for (column, number) in masked_zero.iter_mut().enumerate() {
+                *number = number.wrapping_add(mask_if_equal(column as u32, *wanted) & 1 << SCALE_BITS);
+            }
+        }
+        let query = masked_zero.iter().map(|number| number.to_le_bytes()).collect::<Vec<_>>().into_flattened();
+        Ok((query, AnswerKey { layout, key: *key, first_row, answer_mask }, secret))
+    }
+
+    /// Makes the query pick a key's columns. Returns its bytes, and what will read its answer.
+    pub(super) fn pick_key(self, key: &KeyHash) -> Result<(Vec<u8>, AnswerKey), Error> {
+        let columns = self.layout.columns_of(key);
+        let (query, answer_key, _) = self.pick(columns.as_slice(), key)?;
+        Ok((query, answer_key))
+    }
+}
+
+impl PreparedQuery for BlankQuery {
+    fn aim(self: Box<Self>, key: &KeyHash) -> Result<(Vec<u8>, Box<dyn PendingAnswer>), Error> {
+        let (query, answer_key) = self.pick_key(key)?;
+        Ok((query, Box::new(answer_key)))
+    }
+}
+
+/// What decrypts the answer to one query.
+pub(crate) struct AnswerKey {
+    layout: Arc<Layout>,
+    key: KeyHash,
+    first_row: usize,
+    answer_mask: Zeroizing<Vec<u16>>,
+}
+
+impl AnswerKey {
+    /// For each row, its byte times 2^24, plus noise. The query's rows start at index `first` of the answer.
+    pub fn unmask(&self, answer: &[u8], first: usize) -> impl Iterator<Item = u32> {
+        self.answer_mask.iter().enumerate().map(move |(row, mask)| {
+            rounding::answer_at(answer, first + row).wrapping_sub(u32::from(*mask) << (32 - HINT_BITS))
+        })
+    }
+
+    /// Each row's byte. The query's rows start at index `first` of the answer.
+    pub fn decrypt(&self, answer: &[u8], first: usize) -> Result<Zeroizing<Vec<u8>>, Error> {
+        // The noise doesn't depend on the key, so it tells a wrong answer from an absent key without showing the key.
+        let rows = self.answer_mask.len();
+        let noise: u64 =
+            self.unmask(answer, first).map(|number| u64::from(rounding::noise_in(number).unsigned_abs())).sum();
+        if rows >= MIN_JUDGED_ROWS && noise > rows as u64 * MAX_MEAN_NOISE {
+            return Err(Error::Undecryptable);
+        }
+        Ok(Zeroizing::new(self.unmask(answer, first).map(rounding::byte_in).collect()))
+    }
+}
+
+impl PendingAnswer for AnswerKey {
+    fn receive(self: Box<Self>, answer: &[u8]) -> Result<Retrieval, Error> {
+        check_length("the answer", answer.len(), answer_bytes(self.answer_mask.len()))?;
+        let rows = self.decrypt(answer, 0)?;
+        Ok(Retrieval { key: self.key, bytes: self.layout.keep_bands(&self.key, self.first_row, &rows) })
+    }
+}
