@@ -61,7 +61,7 @@ fuzz:
 
 lint: $(VENV)/dev.installed
 	cargo fmt --all --check
-	rustfmt --edition 2024 --check benches/peer/src/main.rs tests/fuzz/fuzz_targets/*.rs
+	rustfmt --edition 2024 --check benches/peer/src/main.rs tests/fuzz/*/*.rs
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check

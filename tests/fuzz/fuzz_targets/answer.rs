@@ -1,34 +1,26 @@
+//! The answer of a daemon that scans, as its client decrypts and decodes it.
+//!
+//! Each lookup has a fresh secret, so a finding may take a few tries to repeat.
+
 #![no_main]
 
 use std::sync::LazyLock;
 
-use sotto_fuzz::{HINTS, VERSION, answer};
-use sotto_pir::record::{self, Record};
+use sotto_fuzz::{Damage, TABLE, VALUE};
 use sotto_pir::scheme::ScanClient;
-use sotto_pir::{Kernel, KeyHash};
 
-static CLIENT: LazyLock<Box<dyn ScanClient>> =
-    LazyLock::new(|| VERSION.client(Kernel::detect().unwrap(), &HINTS).unwrap());
+static CLIENT: LazyLock<Box<dyn ScanClient>> = LazyLock::new(|| TABLE.client());
 
-/// The input as changes to something whole, since other bytes would be refused at the first check.
-fn spoil(mut whole: Vec<u8>, changes: &[u8]) -> Vec<u8> {
-    whole.resize(whole.len().max(changes.len()), 0);
-    whole.iter_mut().zip(changes).for_each(|(byte, change)| *byte ^= change);
-    whole
-}
+libfuzzer_sys::fuzz_target!(init: LazyLock::force(&CLIENT), |damage: Damage| {
+    let (query, pending) = CLIENT.prepare(1).unwrap().remove(0).aim(&TABLE.key_hash()).unwrap();
+    let all_rows = 0..TABLE.partition.scheme().scanning().unwrap().rows();
+    let whole = TABLE.answer(all_rows, &[&query]).remove(0);
+    let damaged = damage.apply(&whole);
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (key, mut sealed) = (KeyHash([1; 16]), Vec::new());
-    Record::Value(&b"value"[..]).seal(&key, &mut sealed);
-    let _ = record::open(&key, &spoil(sealed, bytes));
-
-    // A whole lookup is slow, so only some inputs get one.
-    if let [0xa5, changes @ ..] = bytes {
-        let (query, pending) =
-            CLIENT.prepare(1).unwrap().remove(0).aim(&VERSION.hash_seed().hash_key(b"de\t7")).unwrap();
-        let found = pending
-            .receive(&spoil(answer(&[&query]).remove(0), changes))
-            .and_then(|retrieved| CLIENT.decode(retrieved));
-        assert!(!matches!(found, Ok(Some(Record::Value(value))) if value != b"seven"));
+    let retrieval = pending.receive(&damaged);
+    assert!(retrieval.is_err() || damaged.len() == whole.len(), "an answer of the wrong length was taken");
+    match TABLE.value_in(retrieval.and_then(|retrieval| CLIENT.decode(retrieval))) {
+        Some(value) => assert_eq!(value, VALUE.as_bytes(), "damage gave a wrong value"),
+        None => assert!(damaged != whole, "a whole answer gave no value"),
     }
 });
