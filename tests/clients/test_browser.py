@@ -79,34 +79,42 @@ def test_the_shared_vectors(sotto, vectors, page, origin):
         assert len(set(queries)) == len(queries) > 10
 
 
-def test_an_option_of_the_wrong_type_is_refused_by_name(sotto, vectors, page, origin):
+def test_an_option_of_the_wrong_type_is_warned_of_and_one_of_a_wrong_value_refused(sotto, vectors, page, origin):
     script = """async ([server, options]) => {
         const { Client } = await import("/package/dist/index.js");
-        return Client.connect(server, options).then(() => null, (error) => [error.code, error.message]);
+        const warnings = [];
+        const onEvent = (event) => event.type === "warning" && warnings.push(event.message);
+        return Client.connect(server, { ...options, onEvent }).then(
+            (client) => (client.close(), { warnings }),
+            (error) => ({ code: error.code, message: error.message }),
+        );
     }"""
-    wrong_options = [
+    wrong_types = [
         ("table", 7),
-        ("hintsUrl", 7),
+        ("hintsUrl", False),
         ("cache", "false"),
         ("timeout", "30"),
-        ("timeout", 0),
         ("refresh", False),
-        ("refresh", "never"),
         ("prepared", "8"),
         ("maxHint", "1GiB"),
         ("allowRevealBits", True),
+        ("token", ["secret"]),
+    ]
+    wrong_values = [
+        ("timeout", 0),
+        ("refresh", "never"),
         ("trustKeys", vectors["signer"]),
         ("trustKeys", None),
         ("trustKeys", [7]),
-        ("token", ["secret"]),
     ]
     with sotto.serve("store", "--allow-origin", origin) as server:
         page.goto(origin)
-        for name, value in wrong_options:
-            code, message = page.evaluate(script, [server, {"prepared": 1, name: value}])
-            assert code == "options"
-            assert f"the option {name} " in message
-            assert "secret" not in message
+        for name, value in wrong_types:
+            outcome = page.evaluate(script, [server, {"prepared": 1, name: value}])
+            assert outcome == {"warnings": [f"the option {name} has the wrong type, so it is ignored"]}
+        for name, value in wrong_values:
+            outcome = page.evaluate(script, [server, {"prepared": 1, name: value}])
+            assert outcome == {"code": "options", "message": f"the option {name} has no such value"}
 
 
 def test_null_and_unknown_options_are_ignored_and_any_number_is_a_count(sotto, vectors, page, origin):

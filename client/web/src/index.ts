@@ -40,7 +40,7 @@ function absolute(url: string | URL): string {
   return new URL(url, location.href).href;
 }
 
-/** The options with an absolute `hintsUrl`. One that is no URL stays as it is, for the worker to refuse. */
+/** The options with an absolute `hintsUrl`. One that is no URL stays as it is, for the worker to warn of. */
 function withAbsoluteUrls(options: Options): Options {
   const hintsUrl: unknown = options.hintsUrl;
   const isUrl = hintsUrl instanceof URL || (typeof hintsUrl === "string" && hintsUrl !== "");
@@ -76,7 +76,7 @@ export class Client {
   /**
    * Connects and fetches the manifest. The hint is fetched at the first lookup.
    *
-   * @throws {SottoError} "options" for an option of the wrong type or value; "unreachable", "timed-out" or "refused" if
+   * @throws {SottoError} "options" for an option with no such value; "unreachable", "timed-out" or "refused" if
    * the daemon gives no manifest; "damaged" or "version" if that can't be read; "untrusted", "reveals" or
    * "hint-too-large" if the options rule the version out; and "system" if the worker can't be loaded.
    */

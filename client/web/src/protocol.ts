@@ -1,6 +1,9 @@
 /** What passes between a page and its worker. */
 
-/** A client's options. One of the wrong type is an error with the code "options", and one of an unknown name is ignored. */
+/**
+ * A client's options. One of an unknown name is ignored. So is one of the wrong type, with a "warning" event that names
+ * it. Wrong `trustKeys` are the error "options", since ignoring them would turn the check of signatures off.
+ */
 export interface Options {
   /** The table's name, if the daemon serves several. */
   table?: string;
@@ -46,7 +49,7 @@ export type ClientEvent =
   | { type: "download"; done: number; total: number }
   /** All that the daemon saw of one lookup. */
   | { type: "exchange"; query: Uint8Array; answer: Uint8Array }
-  /** Storage or a refresh in the background failed, and the client goes on. */
+  /** An option has the wrong type, or storage or a refresh in the background failed. The client goes on. */
   | { type: "warning"; message: string };
 
 /** The kind of a `SottoError`. The Rust and Python clients have the same codes. */

@@ -22,10 +22,15 @@ thread_local! {
 
 /// Passes an event to the script, if it is one that pages get.
 fn tell(event: Event) {
-    let Some(event) = JsEvent::of(&event) else { return };
+    if let Some(event) = JsEvent::of(&event) {
+        tell_script(&event);
+    }
+}
+
+fn tell_script(event: &JsEvent<'_>) {
     LISTENER.with_borrow(|listener| {
         if let Some(listener) = listener
-            && let Ok(event) = to_js(&event)
+            && let Ok(event) = to_js(event)
         {
             // What the callback throws is no failure of the lookup.
             let _ = listener.call1(&JsValue::NULL, &event);
@@ -43,7 +48,8 @@ impl Connection {
     pub async fn open(url: String, given: Object, browser: Browser, listener: Function) -> Result<Self, JsValue> {
         sotto_client::set_browser(browser);
         LISTENER.set(Some(listener));
-        let options = settings::options(url, &given).map_err(failure)?;
+        let options =
+            settings::options(url, &given, |message| tell_script(&JsEvent::Warning { message })).map_err(failure)?;
         options.on_event(tell).connect().await.map(Self).map_err(failure)
     }
 

@@ -11,25 +11,31 @@ const TRUST_KEYS: &str = "trustKeys";
 
 /// The options for a client of the daemon at `url`. A member that is `null` or `undefined` counts as not given, and one
 /// of an unknown name is ignored.
-pub fn options(url: String, given: &Object) -> Result<Options, Error> {
+///
+/// A member of the wrong type is left out too, and reported to `warn`. Pages that were written for the first release may
+/// pass such members, as in `{ token: signedIn && token }`, so they can't be refused.
+pub fn options(url: String, given: &Object, warn: impl Fn(&str)) -> Result<Options, Error> {
     let members = Array::new();
     for member in Object::entries(given).iter() {
         let name = name_of(&member);
         let value = Array::from(&member).get(1);
-        // Keys that failed to load must not turn the check of signatures off, so here even `null` is refused.
-        if name == TRUST_KEYS && !value.is_undefined() && !Array::is_array(&value) {
-            return Err(wrong_value(TRUST_KEYS));
+        if value.is_undefined() {
+            continue;
         }
-        if !value.is_undefined() && !value.is_null() {
+        // Serde doesn't say which member it was reading, so each is tried alone.
+        let is_usable = if name == TRUST_KEYS { Array::is_array(&value) } else { !value.is_null() };
+        if is_usable && deserialize(&Array::of1(&member)).is_some() {
             members.push(&member);
+        } else if name == TRUST_KEYS {
+            // Keys that failed to load must not turn the check of signatures off, so here even `null` is refused.
+            return Err(wrong_value(TRUST_KEYS));
+        } else if !value.is_null() {
+            // The message leaves the value out, since it may be a token.
+            warn(&format!("the option {name} has the wrong type, so it is ignored"));
         }
     }
 
-    let Some(settings) = deserialize(&members) else {
-        // Serde doesn't say which member it was reading, so each is tried alone.
-        let culprit = members.iter().find(|member| deserialize(&Array::of1(member)).is_none());
-        return Err(wrong_type(&culprit.as_ref().map(name_of).unwrap_or_default()));
-    };
+    let settings = deserialize(&members).ok_or_else(|| Error::Options("the options can't be read".into()))?;
     // A site has one storage, so the cache's folder means nothing.
     settings.into_options(url, Some(PathBuf::new())).map_err(|error| match error {
         SettingError::Seconds(name) => wrong_value(name),
@@ -47,11 +53,6 @@ fn deserialize(members: &Array) -> Option<Settings> {
 /// The name in a `[name, value]` pair.
 fn name_of(member: &JsValue) -> String {
     Array::from(member).get(0).as_string().unwrap_or_default()
-}
-
-/// The message leaves the value out, since it may be a token.
-fn wrong_type(name: &str) -> Error {
-    Error::Options(format!("the option {name} has the wrong type"))
 }
 
 fn wrong_value(name: &str) -> Error {
