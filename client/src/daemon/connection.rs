@@ -87,7 +87,6 @@ impl Connection {
                 let request = dial::request(message.clone(), self.authorization.as_ref(), Some(self.timeout()));
                 let error = match send(transport, request).await {
                     Ok(reply) => return Ok(reply.into_inner()),
-                    Err(status) if is_past_deadline(&status) => self.timed_out(),
                     Err(status) => self.explain(&status),
                 };
                 last_error = Some(error.clone());
@@ -114,6 +113,9 @@ impl Connection {
 
     /// The error for a status that has ended a call or a stream.
     pub fn explain(&self, status: &Status) -> Error {
+        if is_past_deadline(status) {
+            return self.timed_out();
+        }
         let reason = Reason::of(status);
         // Only a status that was made on this side, from a failure of the transport, has a source.
         if reason.is_none() && (status.code() == Code::Unavailable || status.source().is_some()) {
@@ -131,11 +133,11 @@ fn is_past_deadline(status: &Status) -> bool {
     }
     match status.code() {
         Code::DeadlineExceeded => true,
-        // Tonic enforces a call's deadline on both sides, and each calls that a cancellation. The daemon's has no
-        // source. On this side, a connection that closes cancels calls too.
+        // Tonic enforces a call's deadline on both sides, and each calls that a cancellation. On this side the
+        // cause says so. From the daemon only the message arrives, which is exactly tonic's own.
         Code::Cancelled => {
             let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
-            status.source().is_none() || causes.any(|cause| cause.is::<TimeoutExpired>())
+            causes.any(|cause| cause.is::<TimeoutExpired>()) || status.message() == TimeoutExpired(()).to_string()
         }
         _ => false,
     }
@@ -156,14 +158,17 @@ mod tests {
     #[test]
     fn a_passed_deadline_is_known_by_its_code_and_cause() {
         let at_the_client = Status::from_error(Box::new(TimeoutExpired(())));
-        let at_the_daemon = Status::new(at_the_client.code(), "");
+        let at_the_daemon = Status::new(at_the_client.code(), at_the_client.message());
         for status in [at_the_client, at_the_daemon, Status::deadline_exceeded("")] {
             assert!(is_past_deadline(&status), "{status}");
         }
 
         let mut connection_closed = Status::cancelled("out of time");
         connection_closed.set_source(Arc::new(std::io::Error::from(std::io::ErrorKind::BrokenPipe)));
-        for status in [connection_closed, Status::unavailable("timeout"), Reason::PartDown.status("timeout")] {
+        let by_a_proxy = Status::cancelled("upstream cancelled");
+        for status in
+            [connection_closed, by_a_proxy, Status::unavailable("timeout"), Reason::PartDown.status("timeout")]
+        {
             assert!(!is_past_deadline(&status), "{status}");
         }
     }
