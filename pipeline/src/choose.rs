@@ -4,6 +4,7 @@ use serde::Serialize;
 use sotto_pir::blind::VALUE_OVERHEAD;
 use sotto_pir::plan::{Class, Lengths};
 use sotto_pir::record::{MAX_VALUE, Record};
+use sotto_pir::scheme::Protocol;
 use sotto_pir::{SchemeName, Seed};
 use sotto_schemas::keys::{KeyColumn, KeyEncoding, KeyFormat, KeyType};
 use sotto_schemas::manifest::{ValueEncoding, ValueForm};
@@ -15,7 +16,7 @@ use crate::layer_plan::{LayerPlan, plan_base};
 use crate::options::{Options, check_options};
 use crate::source::Encoding;
 
-/// How many bytes a second the estimates take one of a daemon's cores to scan.
+/// How many bytes a second the estimates take one of a daemon's cores to read.
 const SCAN_SPEED: f64 = 20e9;
 /// How many bytes a second the estimates take a client to encrypt while it sets up a copy.
 const SET_UP_SPEED: f64 = 500e6;
@@ -144,7 +145,10 @@ fn candidate(data: &Data, options: &Options, lookups: u64, link_speed: f64) -> C
     let traffic_bytes = (sizes.manifest_bytes + hints * sizes.hint_bytes)
         .saturating_add(set_up_bytes)
         .saturating_add(lookups.saturating_mul(sizes.query_bytes + sizes.answer_bytes));
-    let daemon_seconds = if copies.is_some() { 0.0 } else { (sizes.table_bytes / partitions) as f64 / SCAN_SPEED };
+    let daemon_seconds = match partition.scheme().protocol() {
+        Protocol::Scan(scheme) => scheme.relative_scan_time() * (sizes.table_bytes / partitions) as f64 / SCAN_SPEED,
+        Protocol::Copies(_) => 0.0,
+    };
     let total_seconds =
         traffic_bytes as f64 / link_speed + set_up_bytes as f64 / SET_UP_SPEED + lookups as f64 * daemon_seconds;
     Candidate { scheme, sizes: Some(sizes), refusal: None, traffic_bytes, daemon_seconds, total_seconds, reveals }

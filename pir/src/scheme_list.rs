@@ -40,7 +40,8 @@ macro_rules! schemes {
                 }
             }
 
-            fn cost_model(self) -> Option<&'static dyn CostModel> {
+            /// What the scheme's tables cost, if they are made of fuse filters.
+            pub fn cost_model(self) -> Option<&'static dyn CostModel> {
                 match self {
                     $(Self::$variant => <$settings>::COST_MODEL,)*
                 }

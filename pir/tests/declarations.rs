@@ -56,6 +56,8 @@ fn capabilities_agree_with_what_a_scheme_provides() {
         assert_eq!(capabilities.fuse_filters, plan.costs().is_some(), "{name}");
         assert_eq!(capabilities.fuse_filters, !plan.shape.form.has_bins(), "{name}");
         assert_eq!(capabilities.layers, name.layer_planner(plan.shape.geometry).is_some(), "{name}");
+        assert_eq!(capabilities.spill, name.cost_model().is_some_and(|model| !model.needs_single_lanes()), "{name}");
+        assert!(capabilities.spill || !capabilities.layers, "{name}");
         assert_eq!(capabilities.gpu, scheme.hint_product(&shards[0]).is_some(), "{name}");
         assert_eq!(capabilities.readable_records, matches!(shards[0].body, Body::Panels { .. }), "{name}");
         assert_eq!(capabilities.copies, matches!(scheme.protocol(), Protocol::Copies(_)), "{name}");

@@ -6,7 +6,7 @@
 /// Something in a version that the first release can't read. Its name in a manifest is in kebab case.
 ///
 /// A name is never removed or given another meaning. A build uses a feature only when a new flag asks for it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Feature {
     /// Some layer lists shards in `derived`.

@@ -281,12 +281,9 @@ impl Manifest {
         Ok(self)
     }
 
-    /// The features that this version uses.
+    /// The features that this version uses, and so must name in `requires`.
     pub fn features(&self) -> Vec<Feature> {
-        let is_used = |feature: &Feature| match feature {
-            Feature::DerivedShards => self.partition.layers.iter().any(|layer| !layer.derived.is_empty()),
-        };
-        let used = <Feature as strum::VariantArray>::VARIANTS.iter().copied();
-        used.filter(|feature| self.scheme.feature() == Some(*feature) || is_used(feature)).collect()
+        let has_derived_shards = self.partition.layers.iter().any(|layer| !layer.derived.is_empty());
+        self.scheme.feature().into_iter().chain(has_derived_shards.then_some(Feature::DerivedShards)).collect()
     }
 }

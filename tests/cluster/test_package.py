@@ -1,6 +1,7 @@
 """The Python package `sotto`: its function `build`, and installing it."""
 
 import inspect
+import json
 import re
 import shutil
 import signal
@@ -55,6 +56,12 @@ def test_build_has_every_flag(api, sotto):
     flags = set(re.findall(r"^ +--([a-z-]+)", sotto.run("build", "--help").stdout.decode(), re.MULTILINE))
     parameters = {name.replace("_", "-") for name in inspect.signature(api.build).parameters}
     assert parameters - {"source", "progress"} == flags - {"json"}
+
+
+def test_the_type_hint_of_build_has_every_scheme(api, sotto):
+    planned = json.loads(sotto.run("plan", "--keys", 10, "--value-bytes", 1, "--json").stdout)
+    hinted = re.findall(r"'(\w+)'", str(inspect.signature(api.build).parameters["scheme"].annotation))
+    assert hinted == [candidate["scheme"] for candidate in planned["schemes"]]
 
 
 @pytest.mark.parametrize("scheme", ["simple", "double", "whispir", "pai"])

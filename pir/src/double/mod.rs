@@ -61,18 +61,18 @@ impl Double {
             return Err(Error::Layout("the double scheme has one layer, whose bands are one lane each"));
         };
         let lanes = band_seeds.len();
+        // This is worked out in 64 bits, since the width comes from a server and wasm's `usize` could wrap.
+        if layout.rows() as u64 + u64::from(*lane_width) * HINT_ROW_BYTES as u64 > MAX_ROWS as u64 {
+            return Err(Error::Layout("too many rows"));
+        }
         if !is_within_bound(layout.geometry().columns(), lanes, *lane_width) {
             return Err(Error::Layout("too many columns or lanes for the noise bound"));
         }
-        let too_many_rows = Error::Layout("too many rows");
-        let rows = u32::try_from(second_rows(*lane_width)).map_err(|_| too_many_rows.clone())?;
+        let rows = second_rows(*lane_width) as u32;
         let geometry = Geometry::new(Arity::One, second_columns(lanes) as u32, 1)?;
         let second_layout =
             Layout::new(geometry, vec![Layer { lane_width: rows, band_lanes: 1, band_seeds: vec![0] }])?;
         let second = Simple::new(second_layout, &matrix_seed.derive("sotto double second matrix v1"))?;
-        if layout.rows() + second.rows() > MAX_ROWS {
-            return Err(too_many_rows);
-        }
         Ok(Self { first: Simple::new(layout, matrix_seed)?, second })
     }
 }
@@ -171,6 +171,10 @@ impl ScanScheme for Double {
 
     fn query_check(&self) -> QueryCheck {
         QueryCheck::Length
+    }
+
+    fn relative_scan_time(&self) -> f64 {
+        1.0
     }
 
     fn scan(

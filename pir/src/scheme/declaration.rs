@@ -16,9 +16,10 @@ pub struct Capabilities {
     pub fuse_filters: bool,
     /// The table can have a single lane (`--layout frodo`).
     pub frodo_layout: bool,
-    /// Records that are too long for a band can travel with the hint.
+    /// Records that are too long for a band can travel with the hint. A scheme over fuse filters has this unless it
+    /// [needs single lanes](CostModel::needs_single_lanes).
     pub spill: bool,
-    /// An update can add a layer, and need not make a new base.
+    /// An update can add a layer, and need not make a new base. A layer may be all spill, so this takes `spill`.
     pub layers: bool,
     /// A build can read the records back from a stored table, as `--changes` needs.
     pub readable_records: bool,

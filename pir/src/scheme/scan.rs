@@ -44,9 +44,9 @@ impl Engine for Kernel {
 /// How much work [`ScanScheme::check_query`] is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum QueryCheck {
-    /// It only looks at the query's length, which is quick enough for an async thread.
+    /// The check only looks at the query's length, which is quick enough for an async thread.
     Length,
-    /// It reads the whole query, which is too slow for an async thread.
+    /// The check reads the whole query, which is too slow for an async thread.
     Contents,
 }
 
@@ -69,6 +69,10 @@ pub trait ScanScheme: Scheme {
 
     /// How much work [`ScanScheme::check_query`] is.
     fn query_check(&self) -> QueryCheck;
+
+    /// How long a query takes the daemon, as a multiple of the time that it takes to read the shards once. `sotto plan`
+    /// estimates by it.
+    fn relative_scan_time(&self) -> f64;
 
     /// Each query's sums for these rows of the answer, over some of the shards, which are in order of place. It makes
     /// one pass over them, on the caller's thread pool.

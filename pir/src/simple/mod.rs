@@ -182,6 +182,10 @@ impl ScanScheme for Simple {
         QueryCheck::Length
     }
 
+    fn relative_scan_time(&self) -> f64 {
+        1.0
+    }
+
     fn scan(
         &self,
         engine: &dyn Engine,

@@ -175,6 +175,11 @@ impl ScanScheme for Whispir {
         QueryCheck::Contents
     }
 
+    /// The expansion's arithmetic adds a little, which the estimate leaves out.
+    fn relative_scan_time(&self) -> f64 {
+        1.0
+    }
+
     fn scan(
         &self,
         engine: &dyn Engine,

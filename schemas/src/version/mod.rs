@@ -238,8 +238,10 @@ fn check_like_first(
     number: u32,
     partition: &Partition,
 ) -> Result<Arc<ValidPartition>, FormatError> {
+    // The manifest's `requires` follows from its first partition, so the others must list their shards as that does.
+    let lists_second = partition.second.is_some();
     let partition = ValidPartition::new(manifest, number, partition)?;
-    if !partition.has_shape_of(first) {
+    if !partition.has_shape_of(first) || lists_second != manifest.partition.second.is_some() {
         return Err(FormatError::invalid("its partitions differ in shape"));
     }
     Ok(Arc::new(partition))
