@@ -35,9 +35,9 @@ pub(crate) struct ShardPlan {
 /// Which of a layer's keys a shard holds.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Share {
-    /// Those whose hashes lie in its bands, since the layer's bands divide all hashes evenly among them.
+    /// The keys whose hashes lie in the shard's bands, since the layer's bands divide all hashes evenly among them.
     HashRange,
-    /// All of them, since the shard is a Bloom filter of an audited set. It hashes them anew under a salt of its own.
+    /// All keys, since the shard is a Bloom filter of an audited set. It hashes them anew under a salt of its own.
     Everything,
 }
 

@@ -12,7 +12,7 @@ pub enum Error {
     Length {
         /// What was measured, such as "a query".
         what: &'static str,
-        /// Its length in bytes.
+        /// The length in bytes that was found.
         found: usize,
         /// The length in bytes that the version calls for.
         expected: usize,

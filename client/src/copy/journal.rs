@@ -51,11 +51,11 @@ struct Header {
 /// What a copy is good for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Standing {
-    /// It can serve another lookup.
+    /// The copy can serve another lookup.
     Ready,
     /// This client's last request got no answer, and nobody has done anything since.
     Unanswered,
-    /// It must never be asked again.
+    /// The copy must never be asked again.
     Spent,
 }
 

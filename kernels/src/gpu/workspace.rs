@@ -33,9 +33,9 @@ struct Slice {
 /// What a slice's partial product does to the sums of its pass.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum SumMode {
-    /// It replaces them. The first slice does so, since the buffer holds rubbish or the last pass's sums.
+    /// The product replaces the sums. The first slice does so, since the buffer holds rubbish or the last pass's sums.
     Overwrite,
-    /// It is added to them.
+    /// The product is added to the sums.
     Add,
 }
 

@@ -19,7 +19,7 @@ use crate::work::{List, Runs};
 
 /// The keys whose records differ from the parent's.
 pub(super) struct Changes {
-    /// Their entries, deletions included.
+    /// The entries of the keys that differ, deletions included.
     pub list: List,
     pub key_counts: KeyCounts,
     pub row_counts: RowCounts,

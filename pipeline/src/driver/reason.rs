@@ -7,11 +7,11 @@ use crate::report::Change;
 
 /// What a build adds to the store, and why. It is displayed as the words that follow "since" in the summary.
 pub(super) enum Reason {
-    /// It adds nothing, since the source is what the newest version holds.
+    /// The build adds nothing, since the source is what the newest version holds.
     NoChanges,
-    /// It adds a layer, which takes the place of this many of the earlier ones.
+    /// The build adds a layer, which takes the place of this many of the earlier ones.
     Layer { absorbed_layers: usize },
-    /// It adds a base.
+    /// The build adds a base.
     Base(BaseReason),
 }
 

@@ -5,7 +5,7 @@ use super::Columns;
 /// The keys that use one column, and haven't been peeled yet.
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    /// How many keys they are.
+    /// The number of keys in the column.
     count: u32,
     /// The XOR of the numbers of the keys here, which is the key's own once it is alone.
     keys: u32,

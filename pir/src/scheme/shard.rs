@@ -26,12 +26,12 @@ pub struct ShardSpec {
 pub enum Origin {
     /// The records of some whole bands.
     Bands {
-        /// The bands' rows in the layout.
+        /// The rows of the layout that the shard's bands make up.
         rows: Range<usize>,
     },
     /// The row hints of some of the layer's rows, which may lie in several shards of bands.
     HintRows {
-        /// Those rows' numbers in the layout.
+        /// The rows of the layout whose hints the shard is made from.
         rows: Range<usize>,
     },
     /// The version's public seed alone. Such a shard is made first, and every scan needs it, whichever other shards
@@ -75,7 +75,7 @@ pub enum Public {
     },
     /// What [`Derivation::derive`] returns.
     Derived {
-        /// How many items that is.
+        /// The number of items that clients download.
         rows: usize,
         /// The length of an item.
         row_bytes: usize,

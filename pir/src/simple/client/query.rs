@@ -25,7 +25,7 @@ pub(crate) type Secret = Zeroizing<Vec<i16>>;
 pub(crate) struct BlankQuery {
     pub(super) layout: Arc<Layout>,
     pub(super) matrix: PublicMatrix,
-    /// It stays until the query is aimed, in case the hint gains a layer first.
+    /// The secret s. It stays until the query is aimed, in case the hint gains a layer first.
     pub(super) secret: Secret,
     /// A·s + e, which is an encryption of a zero for each column.
     pub(super) masked_zero: Zeroizing<Vec<u32>>,
