@@ -63,6 +63,9 @@ lint: $(VENV)/dev.installed
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check benches/peer/src/main.rs tests/fuzz/*/*.rs
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cp Cargo.lock tests/fuzz/Cargo.lock
+	RUSTC_WRAPPER=$(CURDIR)/tests/fuzz/instrument \
+		cargo clippy --manifest-path tests/fuzz/Cargo.toml --target-dir target --workspace --bins -- --deny warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
