@@ -38,7 +38,8 @@ pub struct Summary {
     pub scheme: String,
     /// How many keys are live.
     pub keys: u64,
-    /// The sizes, for a client of the partition whose hint is largest.
+    /// The sizes, for a client of the partition whose hint is largest. `new_hint_bytes` counts what partition 0 of the
+    /// version before lacks, so with several partitions it is an upper bound.
     #[serde(flatten)]
     pub sizes: Sizes,
 }
@@ -65,7 +66,7 @@ impl Summary {
             chargeable: kind.is_chargeable(),
             scheme: manifest.scheme.name().to_string(),
             keys: manifest.keys,
-            sizes: largest.sizes(before.and_then(|before| before.partition(largest.number())).as_ref()),
+            sizes: largest.sizes(before.map(Version::first_partition).as_ref()),
         }
     }
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sotto_pir::{Kernel, SchemeName};
 use sotto_schemas::keys::{KeyColumn, KeyEncoding, KeyFormat, KeyType};
 use sotto_schemas::paths::Kind;
-use sotto_schemas::{Digest, FormatError, SigningKey, Summary, Version, objects};
+use sotto_schemas::{Digest, FormatError, SigningKey, Version, objects};
 
 use crate::fixture::{Lake, build, numbered};
 
@@ -111,14 +111,17 @@ fn a_derived_shard_is_written_as_second_and_read_from_its_layer_only_with_the_fe
 }
 
 #[test]
-fn a_client_of_any_partition_downloads_nothing_for_the_version_that_it_holds() {
+fn a_version_gives_a_view_of_each_of_its_partitions() {
     let lake = Lake::new();
     let mut options = lake.options(&numbered(400, "v"));
     options.reveal_bits = 2;
     build(&options);
     let version = lake.store().newest().unwrap().unwrap();
     assert_eq!(version.partitions().map(|partition| partition.number()).collect::<Vec<_>>(), [0, 1, 2, 3]);
-    assert_eq!(Summary::new(&version, Some(&version)).sizes.new_hint_bytes, 0);
+    assert!(version.partition(4).is_none());
+    let last = version.partition(3).unwrap();
+    assert_eq!(last.sizes(Some(&last)).new_hint_bytes, 0);
+    assert_eq!(last.sizes(Some(&version.first_partition())).new_hint_bytes, last.sizes(None).hint_bytes);
 }
 
 #[test]
