@@ -2,7 +2,7 @@
 
 use indicatif::{HumanCount, ProgressBar};
 use parking_lot::{Mutex, MutexGuard};
-use sotto_pipeline::{Change, Error, Progress, Report, Stage, StageReport, Work};
+use sotto_pipeline::{Alternative, Change, Error, Progress, Report, Stage, StageReport, Work};
 
 use crate::output::{self, count, size};
 
@@ -90,6 +90,10 @@ pub fn summary(report: &Report, store: &str) -> String {
     }
     if let Some(snapshot) = &summary.snapshot {
         lines.push(format!("  source  snapshot {snapshot}"));
+    }
+    if let Some(Alternative { scheme, hint_bytes, lookup_bytes, .. }) = work.smaller_hint {
+        let sizes = format!("a hint of {}, and {} a lookup", size(hint_bytes), size(lookup_bytes));
+        lines.push(format!("  tip     the experimental --scheme {scheme} would take {sizes}"));
     }
     if work.reused_shards > 0 {
         let shards = count(work.reused_shards as u64, "shard");

@@ -8,13 +8,13 @@ use crate::isa::{self, Routines};
 use crate::multiply;
 use crate::product::Product;
 use crate::ring::loops::Operation;
-use crate::ring::{LANES, Prime, Residues, Tile};
+use crate::ring::{LANES, Prime, Tile};
 use crate::table::Table;
 
 /// A set of instructions that this CPU has. There is no way to make one that it lacks.
 ///
-/// None of the methods on a ring's [`Residues`] branches on, or indexes by, a residue. Residues that aren't under the
-/// prime give wrong results.
+/// The methods that take a [`Prime`] work on *residues*: a polynomial's coefficients or values, as many as the prime's
+/// degree. None of them branches on, or indexes by, a residue. Residues that aren't under the prime give wrong results.
 #[derive(Clone, Copy)]
 pub struct Kernel(&'static Routines);
 
@@ -82,22 +82,28 @@ impl Kernel {
 
     /// Turns a polynomial's coefficients into its values, on which products are taken one by one. This is the
     /// number-theoretic transform (NTT).
-    pub fn to_values(self, prime: &Prime, residues: &mut Residues) {
+    pub fn to_values(self, prime: &Prime, residues: &mut [u32]) {
         self.0.ring(prime, Operation::Forward(residues));
     }
 
     /// Turns a polynomial's values into its coefficients: the inverse number-theoretic transform.
-    pub fn to_coefficients(self, prime: &Prime, residues: &mut Residues) {
+    pub fn to_coefficients(self, prime: &Prime, residues: &mut [u32]) {
         self.0.ring(prime, Operation::Inverse(residues));
     }
 
     /// Adds `left × right` to `sum`, residue by residue.
-    pub fn add_product(self, prime: &Prime, sum: &mut Residues, left: &Residues, right: &Residues) {
+    pub fn add_product(self, prime: &Prime, sum: &mut [u32], left: &[u32], right: &[u32]) {
         self.0.ring(prime, Operation::AddProduct { sum, left, right });
     }
 
-    /// Sets `own` to `own × factors[0] + other × factors[1]`.
-    pub fn mix(self, prime: &Prime, own: &mut Residues, other: &Residues, factors: [u32; 2]) {
+    /// Multiplies every residue by `factor`, which is under the prime.
+    pub fn scale(self, prime: &Prime, residues: &mut [u32], factor: u32) {
+        self.0.ring(prime, Operation::Scale { residues, factor });
+    }
+
+    /// Sets `own` to `own × factors[0] + other × factors[1]`. The factors are under the prime, but the residues of
+    /// both may be any numbers.
+    pub fn mix(self, prime: &Prime, own: &mut [u32], other: &[u32], factors: [u32; 2]) {
         self.0.ring(prime, Operation::Mix { own, other, factors });
     }
 

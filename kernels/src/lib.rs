@@ -2,7 +2,7 @@
 //!
 //! One product serves the scan (one vector), a batch (a few) and the hint (1,280). [`mod@reference`] says what it
 //! computes, [`Table`] how the bytes are stored, and [`Kernel`] picks the instructions at run time.
-//! [`ring`] has the polynomial arithmetic of the scheme that needs no hint.
+//! [`ring`] has the polynomial arithmetic of the schemes over rings.
 //!
 //! This crate is internal to Sotto, and may change in any release.
 //!

@@ -75,10 +75,10 @@ impl Description<'_> {
                 LayerShard {
                     band_seeds: band_seeds(number),
                     index: Some(placeholder(0)),
-                    ..planned_shard(spec, spill_bytes)
+                    ..planned_shard(spec, (shape.spill_bytes > 0).then_some(spill_bytes))
                 }
             });
-            let derived = shards.derived.iter().map(|spec| planned_shard(spec, 0));
+            let derived = shards.derived.iter().map(|spec| planned_shard(spec, None));
             PartitionObjects { with_bands: with_bands.collect(), derived: derived.collect() }
         };
         self.manifest((0..shape.partitions).map(partition).collect())
@@ -97,12 +97,14 @@ impl Description<'_> {
     }
 }
 
-/// A shard's table and hint as they will be listed, but for their digests.
-fn planned_shard(spec: &ShardSpec, spill_bytes: u64) -> LayerShard {
+/// A shard's table and hint as they will be listed, but for their digests. `spill_bytes` is its share of the layer's
+/// spill, if there is one to share.
+fn planned_shard(spec: &ShardSpec, spill_bytes: Option<u64>) -> LayerShard {
+    let hint = placeholder(objects::hint_len(spec, spill_bytes.unwrap_or(0)));
     LayerShard {
         band_seeds: Vec::new(),
         table: placeholder(objects::table_len(spec)),
-        hint: objects::has_hint(spec, spill_bytes).then(|| placeholder(objects::hint_len(spec, spill_bytes))),
+        hint: objects::has_hint(spec, spill_bytes.is_some()).then_some(hint),
         index: None,
     }
 }

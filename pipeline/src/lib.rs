@@ -40,7 +40,7 @@ pub use error::{Error, ErrorKind};
 pub use needs::{Needs, Processor, Threads};
 pub use options::{OnDuplicate, OnNullKey, Options, Split};
 pub use progress::{Progress, Silent};
-pub use report::{Change, Report, StageReport, Work};
+pub use report::{Alternative, Change, Report, StageReport, Work};
 pub use runner::{Done, HintPool, InProcess, Runner, Tasks, with_threads};
 #[cfg(fuzzing)]
 pub use source::fuzzing;

@@ -48,6 +48,18 @@ pub enum Change {
     None,
 }
 
+/// What the same build would take with another scheme.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[non_exhaustive]
+pub struct Alternative {
+    /// The name that `--scheme` takes.
+    pub scheme: &'static str,
+    /// The bytes of hint that a new client would download.
+    pub hint_bytes: u64,
+    /// The bytes that a lookup would send and receive.
+    pub lookup_bytes: u64,
+}
+
 /// What a build read and did.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
@@ -58,6 +70,8 @@ pub struct Work {
     pub reason: String,
     /// A cheaper way to build the table, if the planner sees one.
     pub advice: Option<String>,
+    /// What another scheme would take, if this is a base with a large hint that it would make much smaller.
+    pub smaller_hint: Option<Alternative>,
     /// Keys that are new. A base from a whole source counts all as new.
     pub added: u64,
     /// Keys that have another value than in the version before.

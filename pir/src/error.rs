@@ -29,6 +29,9 @@ pub enum Error {
     /// A set-up's shuffle sent too many records to one pile, as it does once in 2^40 times.
     #[error("the set-up's shuffle overflowed, and must be run again")]
     Overflow,
+    /// A derived shard would make lookups too noisy, by a chance that another seed doesn't share.
+    #[error("this seed gives the table too much noise")]
+    UnluckySeed,
     /// An accelerator failed.
     #[error("{0}")]
     Device(String),

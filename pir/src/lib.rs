@@ -21,6 +21,8 @@ mod key;
 mod kind;
 mod layout;
 mod limits;
+mod lwe;
+pub mod packed;
 pub mod pai;
 pub mod plan;
 pub mod record;

@@ -7,6 +7,9 @@ use zeroize::Zeroizing;
 use crate::error::Error;
 use crate::key::Seed;
 
+/// How many errors are drawn from one filling of a buffer, which then stays in the first-level cache.
+const ERRORS_AT_ONCE: usize = 256;
+
 /// The id of this process. A prepared query remembers it, so that the query isn't used in the child of a fork.
 pub(crate) fn process_id() -> u32 {
     if cfg!(target_family = "wasm") { 0 } else { std::process::id() }
@@ -30,15 +33,17 @@ impl Sampler {
     /// again. Their variance is `ETA` / 2.
     pub fn errors<const ETA: u32>(&mut self, count: usize) -> Zeroizing<Vec<u32>> {
         // Subtracting a flip is distributed like adding a flip and subtracting one. So an error is the number of ones
-        // among 2 × ETA random bits, less ETA. The masks pick those bits out of three words.
-        let masks = [0, 64, 128].map(|before| u64::MAX.unbounded_shr(64 - (2 * ETA).saturating_sub(before).min(64)));
+        // among 2 × ETA random bits, less ETA. Those bits fill some words, of which the last has some to spare.
+        let words = (2 * ETA as usize).div_ceil(64);
+        let spare_bits = 64 * words as u32 - 2 * ETA;
         let mut errors = Zeroizing::new(vec![0u32; count]);
-        let mut flips = Zeroizing::new([[0u64; 3]; 64]);
-        for errors in errors.chunks_mut(flips.len()) {
-            self.0.fill_bytes(bytemuck::cast_slice_mut(&mut flips[..]));
-            for (error, [a, b, c]) in errors.iter_mut().zip(flips.iter()) {
-                *error = ((a & masks[0]).count_ones() + (b & masks[1]).count_ones() + (c & masks[2]).count_ones())
-                    .wrapping_sub(ETA);
+        let mut flips = Zeroizing::new(vec![0u64; ERRORS_AT_ONCE * words]);
+        for errors in errors.chunks_mut(ERRORS_AT_ONCE) {
+            self.0.fill_bytes(bytemuck::cast_slice_mut(&mut flips));
+            for (error, flips) in errors.iter_mut().zip(flips.chunks_exact(words)) {
+                let in_whole_words: u32 = flips[..words - 1].iter().map(|word| word.count_ones()).sum();
+                let in_last_word = (flips[words - 1] >> spare_bits).count_ones();
+                *error = (in_whole_words + in_last_word).wrapping_sub(ETA);
             }
         }
         errors

@@ -8,7 +8,7 @@ use crate::kind::{Contents, TableKind};
 use crate::layout::Layout;
 use crate::plan::{CostModel, Costs, Goals, LayerPlanner, LayerShape, Lengths, PlanError};
 use crate::scheme::{Capabilities, Declaration, Scheme};
-use crate::{double, pai, simple, whispir};
+use crate::{double, packed, pai, simple, whispir};
 
 /// Defines [`SchemeName`] and [`SchemeSettings`], with a variant for each scheme, and passes their methods on to that
 /// scheme's [`Declaration`].
@@ -92,11 +92,16 @@ schemes! {
     Whispir => whispir::Settings,
     /// Pai: no scan, after a set-up by each client. See [`crate::pai`].
     Pai => pai::Settings,
+    /// The scan of `simple`, with a hint of kilobytes. See [`crate::packed`].
+    Packed => packed::Settings,
 }
 
 impl SchemeName {
     /// The scheme of a build that names none. Released clients must read what such a build makes, so it can't change.
     pub const DEFAULT: Self = Self::Simple;
+
+    /// The scheme that answers about as fast as the default one, but with a far smaller hint.
+    pub const WITH_SMALL_HINT: Self = Self::Packed;
 
     /// The name that `--scheme` takes.
     pub fn name(self) -> &'static str {
@@ -112,6 +117,11 @@ impl SchemeName {
             }
             _ => kind,
         }
+    }
+
+    /// How many lookups a client is expected to make for each download, unless the table's owner says.
+    pub fn default_lookups(self) -> u64 {
+        self.cost_model().map_or(Goals::default().lookups, CostModel::default_lookups)
     }
 
     /// The planner of layers over a base with these columns, or `None` if the scheme has no layers.

@@ -11,4 +11,6 @@
 pub enum Feature {
     /// Some layer lists shards in `derived`.
     DerivedShards,
+    /// The scheme is `packed`.
+    PackedScheme,
 }

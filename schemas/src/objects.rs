@@ -79,9 +79,10 @@ pub fn hint_len(shard: &ShardSpec, spill_bytes: u64) -> u64 {
     HEADER as u64 + shard.public_bytes() + spill_bytes
 }
 
-/// Whether a shard has a hint object, if its spill has this length. It has one unless it has nothing public at all.
-pub fn has_hint(shard: &ShardSpec, spill_bytes: u64) -> bool {
-    shard.public_row_bytes() > 0 || spill_bytes > 0
+/// Whether a build gives a shard a hint object. It does if the shard has public rows, or if it `shares_a_spill`: it holds
+/// bands of a layer that has a spill. Its own share may be empty, so that a plan knows the number of objects.
+pub fn has_hint(shard: &ShardSpec, shares_a_spill: bool) -> bool {
+    shard.public_row_bytes() > 0 || shares_a_spill
 }
 
 /// The header of a shard's hint object. The shard's public rows follow it, and then the spill.

@@ -100,7 +100,7 @@ fn check_sizes(shards: &[Shard], capabilities: Capabilities) -> Result<(), Forma
             return Err(FormatError::invalid("a shard's size doesn't fit its bands"));
         }
         let may_spill = capabilities.spill && !spec.is_derived();
-        let must_have_hint = objects::has_hint(spec, 0);
+        let must_have_hint = objects::has_hint(spec, false);
         let hint_fits = match hint {
             Some(hint) => (must_have_hint || may_spill) && hint.bytes >= objects::hint_len(spec, 0),
             None => !must_have_hint,

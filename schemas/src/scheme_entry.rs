@@ -1,7 +1,7 @@
 //! Each scheme's entry in the manifest. This is the one file outside `sotto-pir` that tells the schemes apart.
 
 use serde::{Deserialize, Serialize};
-use sotto_pir::{SchemeName, SchemeSettings, Seed, double, pai, simple, whispir};
+use sotto_pir::{SchemeName, SchemeSettings, Seed, double, packed, pai, simple, whispir};
 
 use crate::features::Feature;
 
@@ -38,6 +38,14 @@ pub enum Scheme {
         /// Whether the daemon sees which lookups hit.
         chargeable: bool,
     },
+    /// See [`sotto_pir::packed`].
+    Packed {
+        /// The seed of the public polynomials.
+        #[serde(with = "hex")]
+        seed: [u8; 32],
+        /// How many of the top bits of each number of a query are sent.
+        query_bits: u32,
+    },
 }
 
 impl Scheme {
@@ -48,6 +56,7 @@ impl Scheme {
             SchemeSettings::Double(double::Settings) => Self::Double { matrix_seed: seed },
             SchemeSettings::Whispir(whispir::Settings { span, digits }) => Self::Whispir { seed, span, digits },
             SchemeSettings::Pai(pai::Settings { chargeable }) => Self::Pai { chargeable },
+            SchemeSettings::Packed(packed::Settings { query_bits }) => Self::Packed { seed, query_bits },
         }
     }
 
@@ -58,15 +67,17 @@ impl Scheme {
             Self::Double { .. } => SchemeSettings::Double(double::Settings),
             Self::Whispir { span, digits, .. } => SchemeSettings::Whispir(whispir::Settings { span, digits }),
             Self::Pai { chargeable } => SchemeSettings::Pai(pai::Settings { chargeable }),
+            Self::Packed { query_bits, .. } => SchemeSettings::Packed(packed::Settings { query_bits }),
         }
     }
 
     /// The seed of the scheme's public randomness. It is all zeros for a scheme that has none.
     pub fn seed(&self) -> Seed {
         match *self {
-            Self::Simple { matrix_seed: seed } | Self::Double { matrix_seed: seed } | Self::Whispir { seed, .. } => {
-                Seed(seed)
-            }
+            Self::Simple { matrix_seed: seed }
+            | Self::Double { matrix_seed: seed }
+            | Self::Whispir { seed, .. }
+            | Self::Packed { seed, .. } => Seed(seed),
             Self::Pai { .. } => Seed([0; 32]),
         }
     }
@@ -80,6 +91,7 @@ impl Scheme {
     pub(crate) fn feature(&self) -> Option<Feature> {
         match self {
             Self::Simple { .. } | Self::Double { .. } | Self::Whispir { .. } | Self::Pai { .. } => None,
+            Self::Packed { .. } => Some(Feature::PackedScheme),
         }
     }
 
@@ -88,7 +100,7 @@ impl Scheme {
     pub(crate) fn writes_second(&self) -> bool {
         match self {
             Self::Double { .. } | Self::Whispir { .. } => true,
-            Self::Simple { .. } | Self::Pai { .. } => false,
+            Self::Simple { .. } | Self::Pai { .. } | Self::Packed { .. } => false,
         }
     }
 }

@@ -5,14 +5,14 @@
 
 #![allow(clippy::needless_range_loop)]
 
-use super::shoup::{Multiplier, fold, mixed, place_values, reduced};
-use super::{DEGREE, LANES, Prime, Residues, Tile, power};
+use super::shoup::{Multiplier, fold, mixed, reduced};
+use super::{LANES, MAX_DEGREE, Prime, Tile};
 use crate::prefetch::prefetch;
 
-/// Butterflies in one stage of a transform.
-const HALF: usize = DEGREE / 2;
 /// Butterflies in one run of the innermost loop.
 const RUN: usize = 128;
+/// The degree whose stages have a single run.
+pub(super) const MIN_DEGREE: usize = 2 * RUN;
 /// A product of two residues is under 2^53, so this many fit 64 bits.
 const MAX_TERMS: usize = 2048;
 /// How far ahead of an inner product to ask for memory, in tiles: one page.
@@ -21,13 +21,15 @@ const PREFETCH_TILES: usize = 64;
 /// A loop to run, with its operands. One entry point for all of them keeps each instruction set's routines few.
 pub(crate) enum Operation<'a> {
     /// Turns coefficients into values.
-    Forward(&'a mut Residues),
+    Forward(&'a mut [u32]),
     /// Turns values into coefficients.
-    Inverse(&'a mut Residues),
+    Inverse(&'a mut [u32]),
     /// Adds `left × right` to `sum`, residue by residue.
-    AddProduct { sum: &'a mut Residues, left: &'a Residues, right: &'a Residues },
+    AddProduct { sum: &'a mut [u32], left: &'a [u32], right: &'a [u32] },
+    /// Multiplies every residue by `factor`.
+    Scale { residues: &'a mut [u32], factor: u32 },
     /// Sets `own` to `own × factors[0] + other × factors[1]`.
-    Mix { own: &'a mut Residues, other: &'a Residues, factors: [u32; 2] },
+    Mix { own: &'a mut [u32], other: &'a [u32], factors: [u32; 2] },
     /// Sets each of `products` to the inner product of `vector` and the next row of `matrix`.
     TileProducts { matrix: &'a [Tile], vector: &'a [Tile], products: &'a mut [[u32; LANES]] },
 }
@@ -56,36 +58,22 @@ impl Twiddles {
 #[inline(always)]
 pub(crate) fn run(prime: &Prime, operation: Operation<'_>) {
     let p = prime.value;
-    let places = place_values(p);
+    let places = prime.places;
     match operation {
-        Operation::Forward(residues) => {
-            let mut other = [0; DEGREE];
-            for [first, second] in prime.forward.as_chunks().0 {
-                forward_stage(residues, &mut other, first, p);
-                forward_stage(&other, residues, second, p);
-            }
-            // Multiplying by one brings the numbers under the prime.
-            scale(residues, places[0], p);
-        }
-        Operation::Inverse(residues) => {
-            let mut other = [0; DEGREE];
-            for [first, second] in prime.inverse.as_chunks().0.iter().rev() {
-                inverse_stage(residues, &mut other, second, p);
-                inverse_stage(&other, residues, first, p);
-            }
-            let inverse_degree = power(DEGREE as u32, p - 2, p);
-            scale(residues, Multiplier::new(inverse_degree, p), p);
-        }
+        // Multiplying by one brings the numbers under the prime.
+        Operation::Forward(residues) => transform::<true>(prime, residues, places[0]),
+        Operation::Inverse(residues) => transform::<false>(prime, residues, prime.inverse_degree),
         Operation::AddProduct { sum, left, right } => {
-            for i in 0..DEGREE {
-                let product = u64::from(left[i]).wrapping_mul(right[i].into());
-                sum[i] = reduced(product.wrapping_add(sum[i].into()), places, p);
+            for ((sum, left), right) in sum.iter_mut().zip(left).zip(right) {
+                let product = u64::from(*left).wrapping_mul((*right).into());
+                *sum = reduced(product.wrapping_add((*sum).into()), places, p);
             }
         }
+        Operation::Scale { residues, factor } => scale(residues, Multiplier::new(factor, p), p),
         Operation::Mix { own, other, factors } => {
             let factors = [Multiplier::new(factors[0], p), Multiplier::new(factors[1], p)];
-            for i in 0..DEGREE {
-                own[i] = mixed(own[i], other[i], factors, p);
+            for (own, other) in own.iter_mut().zip(other) {
+                *own = mixed(*own, *other, factors, p);
             }
         }
         Operation::TileProducts { matrix, vector, products } => {
@@ -99,9 +87,46 @@ pub(crate) fn run(prime: &Prime, operation: Operation<'_>) {
     }
 }
 
+/// Takes `residues` through all stages of a transform, and then multiplies them by `factor`.
+#[inline(always)]
+fn transform<const IS_FORWARD: bool>(prime: &Prime, residues: &mut [u32], factor: Multiplier) {
+    assert_eq!(residues.len(), prime.degree);
+    let p = prime.value;
+    let stages = prime.forward.len();
+    let mut room = Scratch([0; MAX_DEGREE]);
+    let scratch = &mut room.0[..prime.degree];
+
+    // A stage writes to the buffer that it doesn't read.
+    let mut from = &mut *residues;
+    let mut to = &mut *scratch;
+    for stage in 0..stages {
+        if IS_FORWARD {
+            forward_stage(from, to, &prime.forward[stage], p);
+        } else {
+            inverse_stage(from, to, &prime.inverse[stages - 1 - stage], p);
+        }
+        std::mem::swap(&mut from, &mut to);
+    }
+    if stages.is_multiple_of(2) {
+        scale(residues, factor, p);
+    } else {
+        for (residue, number) in residues.iter_mut().zip(&*scratch) {
+            *residue = fold(factor.times(*number, p), p);
+        }
+    }
+
+    // The polynomial may be a secret. `black_box` keeps the compiler from leaving out the wipe.
+    scratch.fill(0);
+    std::hint::black_box(scratch);
+}
+
+/// The second buffer of a transform. It starts on a cache line, so that no vector straddles two.
+#[repr(align(64))]
+struct Scratch([u32; MAX_DEGREE]);
+
 /// Multiplies every number by `factor`, and leaves it under the prime.
 #[inline(always)]
-fn scale(residues: &mut Residues, factor: Multiplier, p: u32) {
+fn scale(residues: &mut [u32], factor: Multiplier, p: u32) {
     for residue in residues {
         *residue = fold(factor.times(*residue, p), p);
     }
@@ -109,15 +134,15 @@ fn scale(residues: &mut Residues, factor: Multiplier, p: u32) {
 
 /// One stage of Cooley-Tukey butterflies, from the two halves of `from` to neighbouring pairs in `to`.
 ///
-/// Each stage adds at most twice the prime to a number, so all twelve stay under 2^32 without a reduction.
+/// Each stage adds at most twice the prime to a number, so after twelve of them it is still under 2^32.
 #[inline(always)]
-fn forward_stage(from: &Residues, to: &mut Residues, twiddles: &Twiddles, p: u32) {
-    let from = from.as_chunks::<RUN>().0;
+fn forward_stage(from: &[u32], to: &mut [u32], twiddles: &Twiddles, p: u32) {
+    let (lows, highs) = from.as_chunks::<RUN>().0.split_at(from.len() / (2 * RUN));
     let to = to.as_chunks_mut::<{ 2 * RUN }>().0;
-    for run in 0..HALF / RUN {
+    for run in 0..lows.len() {
         let [constants, quotients] = twiddles.of_run(run);
-        let low = &from[run];
-        let high = &from[HALF / RUN + run];
+        let low = &lows[run];
+        let high = &highs[run];
         for (i, pair) in to[run].as_chunks_mut().0.iter_mut().enumerate() {
             let twiddle = Multiplier { constant: constants[i], quotient: quotients[i] };
             let product = twiddle.times(high[i], p);
@@ -130,10 +155,10 @@ fn forward_stage(from: &Residues, to: &mut Residues, twiddles: &Twiddles, p: u32
 ///
 /// Numbers stay under twice the prime.
 #[inline(always)]
-fn inverse_stage(from: &Residues, to: &mut Residues, twiddles: &Twiddles, p: u32) {
+fn inverse_stage(from: &[u32], to: &mut [u32], twiddles: &Twiddles, p: u32) {
     let from = from.as_chunks::<{ 2 * RUN }>().0;
-    let (lows, highs) = to.as_chunks_mut::<RUN>().0.split_at_mut(HALF / RUN);
-    for run in 0..HALF / RUN {
+    let (lows, highs) = to.as_chunks_mut::<RUN>().0.split_at_mut(from.len());
+    for run in 0..from.len() {
         let [constants, quotients] = twiddles.of_run(run);
         let low = &mut lows[run];
         let high = &mut highs[run];

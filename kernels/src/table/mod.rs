@@ -91,6 +91,18 @@ impl<'a> Table<'a> {
         }
     }
 
+    /// Fills `bytes` from one row, starting at `first_column`. Both ends are multiples of [`GROUP_COLUMNS`].
+    ///
+    /// # Panics
+    /// If the row or the columns lie outside the table.
+    pub fn read_row(&self, row: usize, first_column: usize, bytes: &mut [u8]) {
+        assert!(row < self.rows && first_column + bytes.len() <= self.columns);
+        let blocks = &self.blocks[(row / PANEL_ROWS * self.columns + first_column) / GROUP_COLUMNS..];
+        for (group, block) in bytes.as_chunks_mut::<GROUP_COLUMNS>().0.iter_mut().zip(blocks) {
+            *group = block.as_chunks().0[row % PANEL_ROWS];
+        }
+    }
+
     /// The blocks of each panel, from the top.
     pub(crate) fn panels(&self) -> impl Iterator<Item = &'a [Block]> + use<'a> {
         self.blocks.chunks_exact(self.columns / GROUP_COLUMNS)

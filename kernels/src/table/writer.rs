@@ -21,6 +21,18 @@ impl<'a> TableWriter<'a> {
         Ok(Self { blocks: bytes.as_chunks_mut().0, columns })
     }
 
+    /// Sets one row to `bytes`, which has one for each column.
+    ///
+    /// # Panics
+    /// If the row lies past the table's last panel.
+    pub fn write_row(&mut self, row: usize, bytes: &[u8]) {
+        let groups = self.columns / GROUP_COLUMNS;
+        let panel = &mut self.blocks[row / PANEL_ROWS * groups..][..groups];
+        for (block, group) in panel.iter_mut().zip(bytes.as_chunks::<GROUP_COLUMNS>().0) {
+            block.as_chunks_mut().0[row % PANEL_ROWS] = *group;
+        }
+    }
+
     /// Sets the rows from `first_row` on. `by_column` holds them column by column, the same number for each.
     ///
     /// # Panics

@@ -1,7 +1,7 @@
 //! The ring's arithmetic, on every kernel, against the schoolbook's.
 
 use crate::kernel::Kernel;
-use crate::ring::{DEGREE, LANES, Prime, Residues, Tile, substitution};
+use crate::ring::{LANES, Prime, Tile, power, substitution};
 
 /// A prime just under 2^26.5.
 const P: u32 = 94_904_321;
@@ -10,22 +10,32 @@ const WIDE_P: u64 = P as u64;
 /// A root whose 4096th power is −1 modulo the prime.
 const ROOT: u32 = 9_556_030;
 
+/// The degrees to test. Their transforms have an even and an odd number of stages, and the last has one run in each.
+const DEGREES: [usize; 3] = [4096, 2048, 256];
+
+/// The prime, set up for polynomials of this degree.
+fn prime_for(degree: usize) -> Prime {
+    Prime::new(P, power(ROOT, (4096 / degree) as u32, P), degree)
+}
+
 /// Residues that look random, and differ with the salt.
-fn scattered(salt: u64) -> Residues {
-    std::array::from_fn(|index| ((index as u64 + salt).pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) % WIDE_P) as u32)
+fn scattered(salt: u64, degree: usize) -> Vec<u32> {
+    let residue = |index: u64| ((index + salt).pow(3).wrapping_mul(0x9e37_79b9_7f4a_7c15) % WIDE_P) as u32;
+    (0..degree as u64).map(residue).collect()
 }
 
 /// The product of two polynomials, term by term.
-fn schoolbook(left: &Residues, right: &Residues) -> Residues {
-    let mut sums = [0u64; DEGREE];
+fn schoolbook(left: &[u32], right: &[u32]) -> Vec<u32> {
+    let degree = left.len();
+    let mut sums = vec![0u64; degree];
     for (i, left) in left.iter().enumerate() {
         for (j, right) in right.iter().enumerate() {
-            // X^4096 is −1, so a term that wraps round changes its sign.
-            let right = if i + j < DEGREE { *right } else { P - right };
-            sums[(i + j) % DEGREE] += u64::from(*left) * u64::from(right) % WIDE_P;
+            // X^degree is −1, so a term that wraps round changes its sign.
+            let (power, right) = if i + j < degree { (i + j, *right) } else { (i + j - degree, P - right) };
+            sums[power] += u64::from(*left) * u64::from(right) % WIDE_P;
         }
     }
-    sums.map(|sum| (sum % WIDE_P) as u32)
+    sums.iter().map(|sum| (sum % WIDE_P) as u32).collect()
 }
 
 /// The tile of the residues `top`, `top - 1`, `top - 2` and so on.
@@ -44,22 +54,26 @@ fn inner_product(left_top: u32, right_top: u32, length: usize) -> [u32; LANES] {
 
 #[test]
 fn every_kernels_product_is_the_schoolbooks() {
-    let prime = Prime::new(P, ROOT);
-    for [left, right] in [[scattered(1), scattered(5_000)], [[P - 1; DEGREE]; 2]] {
-        let expected = schoolbook(&left, &right);
-        for kernel in Kernel::available() {
-            let mut left_values = left;
-            let mut right_values = right;
-            kernel.to_values(&prime, &mut left_values);
-            kernel.to_values(&prime, &mut right_values);
-            let mut product = [0; DEGREE];
-            kernel.add_product(&prime, &mut product, &left_values, &right_values);
-            kernel.to_coefficients(&prime, &mut product);
-            assert!(product == expected, "{kernel:?}");
+    for degree in DEGREES {
+        let prime = prime_for(degree);
+        let largest = vec![P - 1; degree];
+        for [left, right] in [[scattered(1, degree), scattered(5_000, degree)], [largest.clone(), largest]] {
+            let expected = schoolbook(&left, &right);
+            for kernel in Kernel::available() {
+                let mut left_values = left.clone();
+                let mut right_values = right.clone();
+                kernel.to_values(&prime, &mut left_values);
+                kernel.to_values(&prime, &mut right_values);
+                let mut product = vec![0; degree];
+                kernel.add_product(&prime, &mut product, &left_values, &right_values);
+                kernel.to_coefficients(&prime, &mut product);
+                assert!(product == expected, "{kernel:?}, {degree}");
 
-            // Four times a polynomial less three times the same is itself.
-            kernel.mix(&prime, &mut product, &expected, [P - 3, 4]);
-            assert!(product == expected, "{kernel:?}");
+                // Seven times a polynomial, less three times its double, is itself.
+                kernel.scale(&prime, &mut product, 2);
+                kernel.mix(&prime, &mut product, &expected, [P - 3, 7]);
+                assert!(product == expected, "{kernel:?}, {degree}");
+            }
         }
     }
 }
@@ -68,21 +82,23 @@ fn every_kernels_product_is_the_schoolbooks() {
 fn a_substitution_only_moves_the_values() {
     const EXPONENT: usize = 129;
     let kernel = Kernel::detect().unwrap();
-    let prime = Prime::new(P, ROOT);
-    let mut original = scattered(9);
-    let mut expected = [0; DEGREE];
-    for (power, coefficient) in original.iter().enumerate() {
-        let new_power = power * EXPONENT % (2 * DEGREE);
-        expected[new_power % DEGREE] = if new_power < DEGREE { *coefficient } else { P - coefficient };
+    for degree in DEGREES {
+        let prime = prime_for(degree);
+        let mut original = scattered(9, degree);
+        let mut expected = vec![0; degree];
+        for (power, coefficient) in original.iter().enumerate() {
+            let new_power = power * EXPONENT % (2 * degree);
+            expected[new_power % degree] = if new_power < degree { *coefficient } else { P - coefficient };
+        }
+        kernel.to_values(&prime, &mut original);
+        kernel.to_values(&prime, &mut expected);
+        assert!(substitution(EXPONENT, degree).iter().map(|place| original[usize::from(*place)]).eq(expected));
     }
-    kernel.to_values(&prime, &mut original);
-    kernel.to_values(&prime, &mut expected);
-    assert!(substitution(EXPONENT).iter().map(|place| original[usize::from(*place)]).eq(expected));
 }
 
 #[test]
 fn inner_products_are_exact_past_the_length_that_fits_64_bits() {
-    let prime = Prime::new(P, ROOT);
+    let prime = prime_for(4096);
     let row_tops = [P - 1, 77];
     for kernel in Kernel::available() {
         for length in [1, 7, 2_048, 5_000] {

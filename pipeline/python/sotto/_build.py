@@ -27,6 +27,14 @@ class StageReport(TypedDict):
     bytes: int
 
 
+class Alternative(TypedDict):
+    """What the same build would take with another scheme."""
+
+    scheme: str
+    hint_bytes: int
+    lookup_bytes: int
+
+
 class Report(TypedDict):
     """What `sotto build --json` prints. Later releases may add to it."""
 
@@ -51,6 +59,7 @@ class Report(TypedDict):
     setup_bytes: int
     query_bytes: int
     answer_bytes: int
+    smaller_hint: Alternative | None
     source_rows: int
     null_keys: int
     duplicates: int
@@ -80,7 +89,7 @@ def build(
     reconfigure: bool = False,
     if_version: int | None = None,
     sign_key: Location | None = None,
-    scheme: Literal["simple", "double", "whispir", "pai"] | None = None,
+    scheme: Literal["simple", "double", "whispir", "pai", "packed"] | None = None,
     set: bool = False,
     false_positive_bits: int | None = None,
     audit: bool = False,

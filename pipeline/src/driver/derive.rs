@@ -14,7 +14,8 @@ use crate::stage::Stage;
 use crate::stages::derive::{Derive, HintExcerpt, derivation_of};
 use crate::stages::outputs::StoredShard;
 
-/// Makes the derived shards of one layer, in all its partitions.
+/// Makes the derived shards of one layer, in all its partitions. Its methods return `None` if the scheme finds the seed
+/// unlucky for any of them.
 pub(super) struct Deriver<'a> {
     pub context: &'a Context<'a>,
     pub draft: &'a Draft,
@@ -24,7 +25,7 @@ pub(super) struct Deriver<'a> {
 
 impl Deriver<'_> {
     /// Makes the shards that follow from the seed alone: one for each partition in order, or none.
-    pub fn derive_from_seed(&self) -> Result<Vec<StoredShard>, Error> {
+    pub fn derive_from_seed(&self) -> Result<Option<Vec<StoredShard>>, Error> {
         let mut tasks = Vec::new();
         for (partition, index, spec) in self.derived_shards() {
             if matches!(spec.origin, Origin::Seed { .. }) {
@@ -35,7 +36,7 @@ impl Deriver<'_> {
     }
 
     /// Makes the shards that follow from the hints of the bands' rows.
-    pub fn derive_from_row_hints(&self, hints: &Hints) -> Result<Vec<StoredShard>, Error> {
+    pub fn derive_from_row_hints(&self, hints: &Hints) -> Result<Option<Vec<StoredShard>>, Error> {
         let mut tasks = Vec::new();
         for (partition, index, spec) in self.derived_shards() {
             if let Origin::HintRows { rows } = &spec.origin {
@@ -89,12 +90,12 @@ impl Deriver<'_> {
     }
 
     /// Runs the tasks, as one stage for each name that they have.
-    fn run(&self, mut tasks: Vec<(Stage, Derive)>) -> Result<Vec<StoredShard>, Error> {
+    fn run(&self, mut tasks: Vec<(Stage, Derive)>) -> Result<Option<Vec<StoredShard>>, Error> {
         let mut shards = Vec::new();
         while let Some(&(stage, _)) = tasks.first() {
             let of_stage = tasks.extract_if(.., |(own, _)| *own == stage).map(|(_, task)| task);
             shards.extend(self.context.schedule.run(stage, of_stage)?);
         }
-        Ok(shards)
+        Ok(shards.into_iter().collect())
     }
 }

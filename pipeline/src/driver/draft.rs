@@ -1,8 +1,5 @@
 //! From a list of records to a layer in which every key has a place.
 
-use bytesize::ByteSize;
-use sotto_pir::Plan;
-use sotto_pir::plan::Lengths;
 use sotto_schemas::{Digest, manifest};
 
 use super::context::Context;
@@ -86,21 +83,4 @@ pub(super) fn peel(
     let shards = ShardPlan::all(job, layer, list);
     let outputs = context.schedule.run(Stage::Peel, shards.iter().map(|shard| Peel { shard: shard.clone() }))?;
     Ok(shards.into_iter().zip(outputs).map(|(plan, seeds)| Some(SeededShard { plan, band_seeds: seeds? })).collect())
-}
-
-/// A cheaper way to build a base for records of these lengths, if there is one.
-pub(super) fn advice(options: &Options, plan: &Plan, lengths: &Lengths) -> Option<String> {
-    if options.reveal_bits > 0 && u64::from(plan.shape.partitions) > lengths.records() {
-        return Some("there are more partitions than keys, so --reveal-bits could be lower".into());
-    }
-    let goals = options.goals();
-    let cheaper = plan.cheaper_default(lengths, &goals)?;
-    let traffic = |plan: &Plan| Some(ByteSize(plan.costs()?.traffic(goals.lookups)).display().si());
-    Some(format!(
-        "--scheme {} would be cheaper: {} a lookup and not {}, with the hint shared among {} lookups",
-        cheaper.settings.name(),
-        traffic(&cheaper)?,
-        traffic(plan)?,
-        goals.lookups
-    ))
 }

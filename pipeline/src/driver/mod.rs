@@ -3,6 +3,7 @@
 //! Each step is a function that takes what earlier steps returned. The report is put together from those values at the
 //! end, and nothing reads it.
 
+mod advice;
 mod changes;
 mod check;
 mod context;
@@ -19,6 +20,7 @@ mod sort;
 mod update;
 mod write;
 
+use sotto_pir::Seed;
 use sotto_schemas::Summary;
 use sotto_store::{Head, Store};
 
@@ -26,6 +28,7 @@ use self::context::Context;
 use self::hints::Hardware;
 use self::input::{Input, WorkStore};
 use self::publish::Predecessor;
+use self::reason::BaseReason;
 use self::resume::Resume;
 use self::schedule::Schedule;
 use self::sort::Keep;
@@ -39,6 +42,10 @@ use crate::progress::Progress;
 use crate::report::{Report, Work};
 use crate::runner::Runner;
 use crate::source::{Importer, Source};
+
+/// How many seeds a build tries. Each is unlucky far less often than once in a million builds, so this many failures in
+/// a row have another cause.
+const MAX_SEEDS: usize = 3;
 
 /// Builds a version from the source and publishes it. After an error, the store serves what it served before.
 pub fn build(
@@ -68,19 +75,43 @@ pub fn build(
     Ok(Report { summary, work, seconds, stages: context.schedule.reports() })
 }
 
-/// The stages from the shuffle on.
+/// The stages from the shuffle on. They run again with another seed if the scheme finds the first one unlucky.
 fn make_version(
     context: &Context<'_>,
     input: &Input,
     resume: &Resume,
     hardware: &Hardware,
 ) -> Result<(Summary, Work), Error> {
+    let mut seed = resume.seed();
+    let mut base_reason = None;
+    for _ in 0..MAX_SEEDS {
+        if let Some(version) = try_seed(context, input, resume, hardware, seed, base_reason)? {
+            return Ok(version);
+        }
+        resume.forget_checkpoints()?;
+        seed = seed.derive("sotto next seed v1");
+        // A layer has its base's seed, so only a new base can have another.
+        base_reason = Some(BaseReason::UnluckySeed);
+    }
+    Err(Error::system(format!("the table failed its test of noise with {MAX_SEEDS} seeds, so it was not published"))
+        .help("check this machine's memory, or try SOTTO_KERNEL=portable; then report it as a bug"))
+}
+
+/// Makes a version with one seed, or returns `None` if that is unlucky. See [`update::decide`] for `base_reason`.
+fn try_seed(
+    context: &Context<'_>,
+    input: &Input,
+    resume: &Resume,
+    hardware: &Hardware,
+    seed: Seed,
+    base_reason: Option<BaseReason>,
+) -> Result<Option<(Summary, Work)>, Error> {
     let options = context.options;
     let source = &input.source;
-    let job = Job::new(options, resume.lease().workspace(), resume.seed(), source, context.parent_keys());
+    let job = Job::new(options, resume.lease().workspace(), seed, source, context.parent_keys());
 
     // shuffle ─► sift ─► [compare ─► merge] ─► (plan) ─► peel
-    let Decision { outcome, findings } = update::decide(context, &job, source)?;
+    let Decision { outcome, findings } = update::decide(context, &job, source, base_reason)?;
     let (summary, reuse) = match outcome {
         Outcome::Keep(version) => {
             input.require_unchanged(options)?;
@@ -92,7 +123,7 @@ fn make_version(
         }
         Outcome::Write(draft) => {
             // encode ─► hint ─► [derive]
-            let layer = write::write_layer(context, &draft, resume, hardware)?;
+            let Some(layer) = write::write_layer(context, &draft, resume, hardware)? else { return Ok(None) };
             let manifest = draft.describe(options, input).manifest(layer.objects)?;
 
             // check ─► (publish)
@@ -103,7 +134,7 @@ fn make_version(
             (publish::publish(context, resume.lease(), manifest, predecessor)?, layer.reuse)
         }
     };
-    Ok((summary, report_work(findings, source, hardware, reuse)))
+    Ok(Some((summary, report_work(findings, source, hardware, reuse))))
 }
 
 /// Reads the source as a build would, for [`crate::compare`]. It uses no store.
@@ -142,7 +173,8 @@ fn report_work(findings: Findings, source: &Source, hardware: &Hardware, reuse: 
     Work {
         change: reason.change(),
         reason: reason.to_string(),
-        advice,
+        advice: advice.note,
+        smaller_hint: advice.smaller_hint,
         added: key_counts.added,
         changed: key_counts.changed,
         deleted: key_counts.deleted,

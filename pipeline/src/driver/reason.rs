@@ -34,12 +34,16 @@ pub(super) enum BaseReason {
     NoLayers,
     #[strum(to_string = "the layers would have passed a quarter of the base")]
     LayersTooCostly,
+    #[strum(to_string = "the layers' hint would have passed the base's")]
+    LayersDoubleTheHint,
     #[strum(to_string = "a layer would have passed --max-hint")]
     LayerHintTooLarge,
     #[strum(to_string = "the table has no room for another layer")]
     NoRoom,
     #[strum(to_string = "no layer over the old base's columns would peel")]
     NoLayerPeels,
+    #[strum(to_string = "the first seed gave the table too much noise")]
+    UnluckySeed,
 }
 
 impl Reason {

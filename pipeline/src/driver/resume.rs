@@ -3,6 +3,8 @@
 //! A workspace's name starts with a digest of all that settles the result but the seed, which is stored inside. A build
 //! always has a workspace of its own, and only reads others with its digest. So it is safe even if they are alive.
 
+use std::cell::Cell;
+
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,6 +35,8 @@ pub(super) struct Resume {
     seed: Seed,
     /// Other builds of the same thing with the same seed.
     earlier: Vec<EarlierBuild>,
+    /// Whether the build has gone on to another seed, which no checkpoint fits.
+    has_changed_seed: Cell<bool>,
 }
 
 /// Another build of the same thing, which may be dead or alive.
@@ -118,7 +122,7 @@ impl Resume {
         }
 
         let lease = store.workspace(&format!("{recipe}-{}", random_name()?)).lease()?;
-        let resume = Self { lease, seed, earlier };
+        let resume = Self { lease, seed, earlier, has_changed_seed: Cell::new(false) };
         if let Err(error) = resume.write(SEED_FILE, Bytes::copy_from_slice(&seed.0)) {
             resume.end(Some(&error));
             return Err(error);
@@ -133,6 +137,16 @@ impl Resume {
     /// The build's one source of randomness.
     pub fn seed(&self) -> Seed {
         self.seed
+    }
+
+    /// Prepares for a try with another seed. From here on the build takes no earlier one's work, and no later one takes
+    /// its own.
+    pub fn forget_checkpoints(&self) -> Result<(), Error> {
+        if !self.has_changed_seed.replace(true) {
+            let workspace = self.lease.workspace();
+            workspace.store().storage().delete(&workspace.path(SEED_FILE))?;
+        }
+        Ok(())
     }
 
     /// A shard that an earlier build has encoded, if all of it is still there. This build then holds its objects.
@@ -190,6 +204,9 @@ impl Resume {
 
     /// Copies an earlier build's checkpoint into this one's workspace, and reads it.
     fn take_checkpoint<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
+        if self.has_changed_seed.get() {
+            return Ok(None);
+        }
         Ok(self.copy(name, MAX_CHECKPOINT_BYTES)?.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use sotto_pir::Plan;
-use sotto_pir::plan::{Footprint, LAYER_TRIES, LayerPlanner, LayerShape, MAX_LAYERS};
+use sotto_pir::plan::{Excess, Footprint, LAYER_TRIES, LayerPlanner, LayerShape, MAX_LAYERS};
 use sotto_schemas::{PartitionView, Version, manifest};
 
+use super::advice::Advice;
 use super::changes::Changes;
 use super::context::Context;
 use super::draft::{self, Draft};
@@ -20,9 +21,6 @@ use crate::planned_for::PlannedFor;
 use crate::source::Source;
 use crate::stages::compare::KeyCounts;
 use crate::work::List;
-
-/// All layers above a base may together cost this many times less than the base. Past that, a new base is made.
-const BASE_TO_LAYERS: u64 = 4;
 
 /// What a build will do, and what it has found on the way to deciding that.
 pub(super) struct Decision {
@@ -41,18 +39,24 @@ pub(super) enum Outcome {
 /// What the report says of a decision.
 pub(super) struct Findings {
     pub reason: Reason,
-    pub advice: Option<String>,
+    pub advice: Advice,
     pub key_counts: KeyCounts,
     pub row_counts: RowCounts,
 }
 
-/// Reads the source, decides what the store needs, and drafts that.
-pub(super) fn decide(context: &Context<'_>, job: &Job, source: &Source) -> Result<Decision, Error> {
+/// Reads the source, decides what the store needs, and drafts that. If there is a `base_reason`, it drafts a base
+/// whatever has changed.
+pub(super) fn decide(
+    context: &Context<'_>,
+    job: &Job,
+    source: &Source,
+    base_reason: Option<BaseReason>,
+) -> Result<Decision, Error> {
     let options = context.options;
     let Some(parent) = &context.head.version else {
         return base_from_source(context, job, source, BaseReason::FirstVersion);
     };
-    let forced_base = match reason_for_base(options, parent) {
+    let forced_base = match reason_for_base(options, parent).or(base_reason) {
         Some(reason) if !options.changes => return base_from_source(context, job, source, reason),
         reason => reason,
     };
@@ -63,13 +67,13 @@ pub(super) fn decide(context: &Context<'_>, job: &Job, source: &Source) -> Resul
     let reason = match forced_base {
         Some(reason) => reason,
         None if changes.list.keys() == 0 => {
-            let findings = findings_of(&changes, Reason::NoChanges, None);
+            let findings = findings_of(&changes, Reason::NoChanges, Advice::default());
             return Ok(Decision { outcome: Outcome::Keep(parent.clone()), findings });
         }
         None => match draft_layer(context, &update_job, source, parent, &changes)? {
             Ok(draft) => {
                 let absorbed_layers = changes.live.len() - draft.below.len();
-                let findings = findings_of(&changes, Reason::Layer { absorbed_layers }, None);
+                let findings = findings_of(&changes, Reason::Layer { absorbed_layers }, Advice::default());
                 return Ok(Decision { outcome: Outcome::Write(Box::new(draft)), findings });
             }
             Err(reason) => reason,
@@ -132,14 +136,16 @@ fn base_from_parent(
     Ok(Decision { outcome: Outcome::Write(Box::new(draft)), findings })
 }
 
-/// Tells the user of a cheaper way to build a base, if there is one, and returns it for the report.
-fn advise(context: &Context<'_>, draft: &Draft, list: &List) -> Option<String> {
-    let advice = draft::advice(context.options, &draft.layer.plan, &list.lengths)?;
-    context.schedule.note(&advice);
-    Some(advice)
+/// Returns the advice on a base for the report. Its note is also shown now, while the user can still stop the build.
+fn advise(context: &Context<'_>, draft: &Draft, list: &List) -> Advice {
+    let advice = Advice::new(context.options, &draft.layer.plan, &list.lengths);
+    if let Some(note) = &advice.note {
+        context.schedule.note(note);
+    }
+    advice
 }
 
-fn findings_of(changes: &Changes, reason: Reason, advice: Option<String>) -> Findings {
+fn findings_of(changes: &Changes, reason: Reason, advice: Advice) -> Findings {
     Findings { reason, advice, key_counts: changes.key_counts, row_counts: changes.row_counts }
 }
 
@@ -217,12 +223,13 @@ fn objection(
     let new = planner.footprint(shape);
     let above_base =
         Footprint { hint_bytes: kept.hint_bytes + new.hint_bytes, table_bytes: kept.table_bytes + new.table_bytes };
-    if planner.price(above_base) > planner.price(base) / BASE_TO_LAYERS {
-        Some(BaseReason::LayersTooCostly)
-    } else if base.hint_bytes + above_base.hint_bytes > options.goals().max_hint {
-        Some(BaseReason::LayerHintTooLarge)
-    } else {
-        None
+    match planner.excess(base, above_base) {
+        Some(Excess::QuarterOfBase) => Some(BaseReason::LayersTooCostly),
+        Some(Excess::DoubledHint) => Some(BaseReason::LayersDoubleTheHint),
+        None if base.hint_bytes + above_base.hint_bytes > options.goals().max_hint => {
+            Some(BaseReason::LayerHintTooLarge)
+        }
+        None => None,
     }
 }
 

@@ -47,22 +47,24 @@ struct BandShards {
     reused: usize,
 }
 
-/// Writes the layer's objects, but for those that a killed build has left.
+/// Writes the layer's objects, but for those that a killed build has left. It is `None` if the scheme finds the
+/// seed unlucky.
 pub(super) fn write_layer(
     context: &Context<'_>,
     draft: &Draft,
     resume: &Resume,
     hardware: &Hardware,
-) -> Result<StoredLayer, Error> {
+) -> Result<Option<StoredLayer>, Error> {
     let scheme = draft.layer.scheme(&draft.job.matrix_seed)?;
     let specs = draft.layer.shards(&*scheme)?;
     let deriver = Deriver { context, draft, scheme: &*scheme, specs: &specs };
     let hint_maker = HintMaker { context, draft, scheme: &*scheme, resume, hardware };
 
-    let mut derived = deriver.derive_from_seed()?;
+    let Some(mut derived) = deriver.derive_from_seed()? else { return Ok(None) };
     let bands = encode(context, draft, resume, &specs, &derived)?;
     let band_hints = hint_maker.make(bands.outputs.iter().map(|output| &output.shard))?;
-    derived.extend(deriver.derive_from_row_hints(&band_hints)?);
+    let Some(from_row_hints) = deriver.derive_from_row_hints(&band_hints)? else { return Ok(None) };
+    derived.extend(from_row_hints);
     derived.sort_by_key(|shard| shard.number);
     let derived_hints = hint_maker.make(&derived)?;
 
@@ -74,11 +76,11 @@ pub(super) fn write_layer(
         with_bands: listed_bands.by_ref().take(specs.with_bands.len()).collect(),
         derived: listed_derived.by_ref().take(specs.derived.len()).collect(),
     };
-    Ok(StoredLayer {
+    Ok(Some(StoredLayer {
         objects: (0..specs.partitions).map(partition).collect(),
         probes: bands.outputs.iter().flat_map(|output| &output.probes).copied().collect(),
         reuse: Reuse { shards: bands.reused, hints: band_hints.reused + derived_hints.reused },
-    })
+    }))
 }
 
 /// Encodes each shard of bands that no killed build has. `from_seed` has each partition's shard from the seed, if the

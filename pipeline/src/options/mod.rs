@@ -159,7 +159,7 @@ impl Options {
             kind: self.kind(),
             style: self.layout.unwrap_or(default.style),
             arity: self.arity.unwrap_or(default.arity),
-            lookups: self.lookups.unwrap_or(default.lookups),
+            lookups: self.lookups.unwrap_or(self.scheme.default_lookups()),
             max_hint: self.max_hint.unwrap_or(default.max_hint),
             max_traffic: self.max_traffic,
         }

@@ -43,13 +43,14 @@ pub(crate) fn derivation_of<'a>(scheme: &'a dyn Scheme, spec: &ShardSpec) -> Res
 
 impl Task for Derive {
     const TYPE: TaskType = TaskType::Derive;
-    type Output = StoredShard;
+    /// The shard, or `None` if the scheme finds the seed unlucky for it.
+    type Output = Option<StoredShard>;
 
     fn needs(&self) -> Needs {
         self.needs
     }
 
-    fn run(&self) -> Result<StoredShard, Error> {
+    fn run(&self) -> Result<Option<StoredShard>, Error> {
         let workspace = self.job.workspace()?;
         let scheme = self.layer.scheme(&self.job.matrix_seed)?;
         let locate = |excerpt: &HintExcerpt| excerpt.among.locate(&workspace, excerpt.bytes.clone());
@@ -58,17 +59,25 @@ impl Task for Derive {
 
         let mut table = TableBuffer::new(&self.spec);
         let derivation = derivation_of(&*scheme, &self.spec)?;
-        let public_rows = derivation.derive(Kernel::detect()?, &self.spec, row_hints, table.body())?;
+        let public_rows = match derivation.derive(Kernel::detect()?, &self.spec, row_hints, table.body()) {
+            Err(sotto_pir::Error::UnluckySeed) => return Ok(None),
+            public_rows => public_rows?,
+        };
         let download = match self.spec.public {
             Public::RowHints { .. } => Download::AfterRowHints { spill_bytes: 0 },
             Public::Nothing | Public::Derived { .. } => {
-                outputs::store_download(&workspace, &self.spec, &public_rows, &[])?
+                outputs::store_download(&workspace, &self.spec, &public_rows, None)?
             }
         };
-        Ok(StoredShard { number: self.number, spec: self.spec.clone(), table: table.store(&workspace)?, download })
+        Ok(Some(StoredShard {
+            number: self.number,
+            spec: self.spec.clone(),
+            table: table.store(&workspace)?,
+            download,
+        }))
     }
 
-    fn bytes_written(shard: &StoredShard) -> u64 {
-        shard.table.bytes + shard.download.bytes_written()
+    fn bytes_written(shard: &Option<StoredShard>) -> u64 {
+        shard.as_ref().map_or(0, |shard| shard.table.bytes + shard.download.bytes_written())
     }
 }

@@ -101,7 +101,8 @@ impl Encode {
             spill::append(&mut spill, &records.sealed(handle));
         }
         if !matches!(self.spec.public, Public::RowHints { .. }) {
-            return outputs::store_download(workspace, &self.spec, &[], &spill);
+            let layer_spills = self.shard.shape().spill_bytes > 0;
+            return outputs::store_download(workspace, &self.spec, &[], layer_spills.then_some(&spill));
         }
         let spill_bytes = spill.len() as u64;
         if spill_bytes > 0 {

@@ -75,19 +75,21 @@ impl TableBuffer {
     }
 }
 
-/// Stores the object that clients download for a shard, from its public rows and its spill, unless it has neither.
+/// Stores the object that clients download for a shard, from its public rows and its share of the spill, unless it has
+/// neither. See [`objects::has_hint`].
 pub(super) fn store_download(
     workspace: &Workspace,
     spec: &ShardSpec,
     rows: &[u8],
-    spill: &[u8],
+    spill: Option<&[u8]>,
 ) -> Result<Download, Error> {
     if rows.len() as u64 != spec.public_bytes() {
         return Err(Error::system("a shard's public bytes are not as long as its scheme declares"));
     }
-    if !objects::has_hint(spec, spill.len() as u64) {
+    if !objects::has_hint(spec, spill.is_some()) {
         return Ok(Download::Nothing);
     }
+    let spill = spill.unwrap_or_default();
     let object = [&objects::hint_header(spec, spill.len())[..], rows, spill].concat();
     Ok(Download::Complete(workspace.put(Kind::Hint, object.into())?))
 }

@@ -11,6 +11,7 @@ use crate::constant_time::mask_if_equal;
 use crate::error::{Error, check_length};
 use crate::key::KeyHash;
 use crate::layout::Layout;
+use crate::lwe;
 use crate::record::Record;
 use crate::scheme::{NO_REGIONS, PendingAnswer, PreparedQuery, Retrieval, ScanClient, ShardHint};
 use crate::simple::{HINT_BITS, answer_bytes, client as level, rounding};
@@ -131,7 +132,7 @@ impl AnswerKey {
 
 impl PendingAnswer for AnswerKey {
     fn receive(self: Box<Self>, answer: &[u8]) -> Result<Retrieval, Error> {
-        let bytes = self.unmask(answer)?.iter().copied().map(rounding::byte_in).collect();
+        let bytes = self.unmask(answer)?.iter().copied().map(lwe::byte_in).collect();
         Ok(Retrieval { key: self.key, bytes: Zeroizing::new(bytes) })
     }
 }
@@ -203,7 +204,7 @@ mod tests {
             assert!(pairs.filter(|(a, b)| (a.wrapping_sub(*b) as i32).unsigned_abs() < 1 << 10).count() < 4);
         }
         for numbers in [first_numbers, second_numbers] {
-            let squares: f64 = numbers.iter().map(|number| f64::from(rounding::noise_in(*number)).powi(2)).sum();
+            let squares: f64 = numbers.iter().map(|number| f64::from(lwe::noise_in(*number)).powi(2)).sum();
             let deviation = (squares / numbers.len() as f64).sqrt();
             // The tolerance is seven standard errors.
             assert!((deviation / noise::deviation(COLUMNS) - 1.0).abs() < 0.1, "{deviation}");

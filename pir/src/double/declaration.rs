@@ -7,7 +7,7 @@ use crate::key::Seed;
 use crate::layout::Layout;
 use crate::limits::{MAX_COLUMNS, MAX_ROWS};
 use crate::plan::{
-    self, CostModel, Costs, Footprint, Goals, HINT_HEADER, LayerShape, Lengths, PlanError, Prices, RowCosts,
+    self, CostModel, Costs, Excess, Footprint, Goals, HINT_HEADER, LayerShape, Lengths, PlanError, Prices, RowCosts,
 };
 use crate::scheme::{Capabilities, Declaration, Scheme};
 use crate::simple::{ANSWER_BITS, HINT_ROW_BYTES, answer_bytes, query_bytes};
@@ -65,12 +65,17 @@ impl CostModel for DoubleCosts {
         true
     }
 
+    fn default_lookups(&self) -> u64 {
+        Goals::default().lookups
+    }
+
     fn prices(&self, lookups: u64) -> Prices {
         Prices {
             column: query_bytes(1) as f64,
             row: f64::from(ANSWER_BITS) / 8.0,
             // Each lane is a column of the second level.
             lane: query_bytes(1) as f64,
+            hint_byte: 0.0,
             spill_byte: 1.0 / lookups.max(1) as f64,
         }
     }
@@ -103,5 +108,9 @@ impl CostModel for DoubleCosts {
 
     fn layer_price(&self, footprint: Footprint) -> u64 {
         footprint.hint_bytes
+    }
+
+    fn excess(&self, base: Footprint, layers: Footprint) -> Option<Excess> {
+        Excess::over_a_quarter(base.hint_bytes, layers.hint_bytes)
     }
 }

@@ -10,6 +10,9 @@ pub trait CostModel: Sync {
     /// Whether every record must lie whole in one lane. A band is then one lane, and there is no spill.
     fn needs_single_lanes(&self) -> bool;
 
+    /// How many lookups a client is expected to make for each download, unless the table's owner says.
+    fn default_lookups(&self) -> u64;
+
     /// What each column, row and lane adds to a lookup's cost, if a client makes `lookups` lookups for each download.
     fn prices(&self, lookups: u64) -> Prices;
 
@@ -23,9 +26,27 @@ pub trait CostModel: Sync {
     /// The exact costs of one partition of a layer.
     fn costs(&self, shape: &LayerShape) -> Costs;
 
-    /// The one number by which layers are judged: the planner makes it least, and a new base is made once the layers
-    /// together pass a quarter of the base's. Its unit is a byte that every client downloads.
+    /// The number that the planner of a layer makes least. Its unit is a byte that every client downloads.
     fn layer_price(&self, footprint: Footprint) -> u64;
+
+    /// Why a new base is better than all the `layers` above this `base` together, if it is.
+    fn excess(&self, base: Footprint, layers: Footprint) -> Option<Excess>;
+}
+
+/// The way in which layers have outgrown their base.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Excess {
+    /// In what matters most for their scheme, they take more than a quarter of what the base does.
+    QuarterOfBase,
+    /// Their hint is larger than the base's.
+    DoubledHint,
+}
+
+impl Excess {
+    /// [`Excess::QuarterOfBase`], if layers of this size pass a quarter of a base of that size.
+    pub(crate) fn over_a_quarter(base_bytes: u64, layer_bytes: u64) -> Option<Self> {
+        (layer_bytes > base_bytes / 4).then_some(Self::QuarterOfBase)
+    }
 }
 
 /// What one more of each thing adds to the cost of a lookup. The unit is a byte of traffic.
@@ -37,6 +58,9 @@ pub struct Prices {
     pub row: f64,
     /// The price of a lane, besides that of its rows.
     pub lane: f64,
+    /// The price of a byte of [`RowCosts::hint_bytes`]. It is for a hint that grows in steps: one that grows evenly is
+    /// part of the price of a row.
+    pub hint_byte: f64,
     /// The price of a byte in the spill.
     pub spill_byte: f64,
 }

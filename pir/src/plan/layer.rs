@@ -1,7 +1,7 @@
 //! Planning a layer above the base. The base has settled the columns, so only the rows and the spill are left to choose.
 
 use super::candidates::{Cut, Height, narrow_lane_weight};
-use super::costs::{CostModel, Footprint};
+use super::costs::{CostModel, Excess, Footprint};
 use super::goals::LayoutStyle;
 use super::lengths::{Class, Lengths};
 use super::shape::LayerShape;
@@ -91,8 +91,13 @@ impl LayerPlanner {
         self.model.costs(shape).footprint
     }
 
-    /// The number by which the scheme judges layers that take this room. See [`CostModel::layer_price`].
-    pub fn price(&self, footprint: Footprint) -> u64 {
+    /// Why a new base is better than all the `layers` above this `base` together, if it is.
+    pub fn excess(&self, base: Footprint, layers: Footprint) -> Option<Excess> {
+        self.model.excess(base, layers)
+    }
+
+    /// The price of a layer that takes this room. See [`CostModel::layer_price`].
+    fn price(&self, footprint: Footprint) -> u64 {
         self.model.layer_price(footprint)
     }
 

@@ -13,7 +13,7 @@ mod search;
 mod shape;
 
 pub(crate) use bins::BinDemand;
-pub use costs::{CostModel, Costs, Footprint, Prices, RowCosts};
+pub use costs::{CostModel, Costs, Excess, Footprint, Prices, RowCosts};
 pub use goals::{Goals, LayoutStyle, PlanError};
 pub use layer::{LAYER_TRIES, LayerPlanner, MAX_LAYERS};
 pub use lengths::{Class, Lengths};

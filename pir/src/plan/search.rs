@@ -162,6 +162,7 @@ impl Search<'_> {
                 let traffic = prices.column * columns
                     + prices.row * outline.height.rows(outline.lane_width) as f64
                     + prices.lane * outline.height.lanes() as f64
+                    + prices.hint_byte * (outline.hint_bytes - outline.spill_bytes)
                     + prices.spill_byte * outline.spill_bytes;
                 narrow_lane_weight(outline.lane_width) * traffic
             }

@@ -33,7 +33,7 @@ pub trait ScanClient: Send + Sync {
     fn prepare_region(&self, rows: Range<usize>, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error>;
 
     /// Takes over unused queries that were prepared for another version, and returns those that serve this version
-    /// too. They do when the two versions differ only in their layers.
+    /// too. They can when the two versions differ only in their layers. A scheme whose queries cost little keeps none.
     fn adopt(&self, queries: Vec<Box<dyn PreparedQuery>>) -> Vec<Box<dyn PreparedQuery>>;
 
     /// Returns the key's newest record, or `None` if it has none.

@@ -177,6 +177,7 @@ pub trait Derivation: Sync {
 
     /// Writes the shard into `body`, which is zeroed, and returns its [`Public::Derived`] bytes, if it has any.
     ///
-    /// `row_hints` has the hints of the rows that [`Origin::HintRows`] names. For [`Origin::Seed`] it is empty.
+    /// `row_hints` has the hints of the rows that [`Origin::HintRows`] names. For [`Origin::Seed`] it is empty. After
+    /// [`Error::UnluckySeed`], the build starts again with another seed.
     fn derive(&self, kernel: Kernel, shard: &ShardSpec, row_hints: Vec<u8>, body: &mut [u8]) -> Result<Vec<u8>, Error>;
 }

@@ -7,7 +7,7 @@ use crate::key::Seed;
 use crate::layout::Layout;
 use crate::limits::MAX_ROWS;
 use crate::plan::{
-    self, CostModel, Costs, Footprint, Goals, HINT_HEADER, LayerShape, Lengths, PlanError, Prices, RowCosts,
+    self, CostModel, Costs, Excess, Footprint, Goals, HINT_HEADER, LayerShape, Lengths, PlanError, Prices, RowCosts,
 };
 use crate::scheme::{Capabilities, Declaration, Scheme};
 
@@ -55,12 +55,17 @@ impl CostModel for SimpleCosts {
         false
     }
 
+    fn default_lookups(&self) -> u64 {
+        Goals::default().lookups
+    }
+
     fn prices(&self, lookups: u64) -> Prices {
         let download = 1.0 / lookups.max(1) as f64;
         Prices {
             column: query_bytes(1) as f64,
             row: HINT_ROW_BYTES as f64 * download + f64::from(ANSWER_BITS) / 8.0,
             lane: 0.0,
+            hint_byte: 0.0,
             spill_byte: download,
         }
     }
@@ -88,5 +93,9 @@ impl CostModel for SimpleCosts {
     /// Every client downloads a layer's hint, which outweighs all else that the layer costs.
     fn layer_price(&self, footprint: Footprint) -> u64 {
         footprint.hint_bytes
+    }
+
+    fn excess(&self, base: Footprint, layers: Footprint) -> Option<Excess> {
+        Excess::over_a_quarter(base.hint_bytes, layers.hint_bytes)
     }
 }

@@ -41,8 +41,6 @@ pub const HINT_BITS: u32 = 16;
 pub const ANSWER_BITS: u32 = 12;
 /// The size of the hint for one row of the table.
 pub const HINT_ROW_BYTES: usize = DIMENSION * HINT_BITS as usize / 8;
-/// A byte of the table is carried in the top bits of a number, from this bit up.
-pub(crate) const SCALE_BITS: u32 = 24;
 
 /// The length of a query to a table of this many columns.
 pub const fn query_bytes(columns: usize) -> usize {

@@ -1,21 +1,11 @@
 //! Dropping the low bits of hints and answers. Rounding to the nearest keeps the error centred, where truncating would
 //! halve the margin.
 
-use super::{ANSWER_BITS, SCALE_BITS, answer_bytes};
+use super::{ANSWER_BITS, answer_bytes};
 
 /// The number's top `bits` bits, after rounding to the nearest, modulo 2^bits.
 pub(crate) fn top_bits(number: u32, bits: u32) -> u32 {
     number.wrapping_add(1 << (31 - bits)) >> (32 - bits)
-}
-
-/// The byte in a number that is a byte times 2^24, plus noise.
-pub(crate) fn byte_in(number: u32) -> u8 {
-    top_bits(number, 32 - SCALE_BITS) as u8
-}
-
-/// The noise in a number that is a byte times 2^24, plus noise.
-pub(crate) fn noise_in(number: u32) -> i32 {
-    (number << (32 - SCALE_BITS)) as i32 >> (32 - SCALE_BITS)
 }
 
 /// Rounds each sum to 12 bits, and packs each two of them into three bytes, little-endian.

@@ -6,11 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sotto_kernels::Kernel;
-use sotto_kernels::ring::{DEGREE, substitution};
 use zeroize::Zeroizing;
 
 use super::generator::Generator;
-use super::poly::{self, FULL, PRIMES, Poly, SWITCHED};
+use super::poly::{self, DEGREE, FULL, PRIMES, Poly, SWITCHED, substitution};
 use super::shape::{ETA, PLAIN_BITS, SLICE_BYTES};
 use super::{Whispir, message};
 use crate::constant_time::mask_if_equal;

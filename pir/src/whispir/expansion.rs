@@ -11,11 +11,13 @@
 //! 2. the uniform halves of the leaves for the bands, switched to the smaller modulus;
 //! 3. for each level, the digits of all its nodes, interleaved.
 
-use sotto_kernels::ring::{DEGREE, LANES, Tile, substitution};
+use sotto_kernels::ring::{LANES, Tile};
 use sotto_kernels::{Kernel, parallel};
 
 use super::generator::Generator;
-use super::poly::{self, FULL, Poly, RESIDUE_BYTES, RESIDUE_TILES, SWITCHED, TABLES, TILES, interleave};
+use super::poly::{
+    self, DEGREE, FULL, Poly, RESIDUE_BYTES, RESIDUE_TILES, SWITCHED, TABLES, TILES, interleave, substitution,
+};
 use super::shape::Shape;
 use crate::error::{Error, check_length};
 

@@ -5,8 +5,7 @@
 
 use std::sync::LazyLock;
 
-use sotto_kernels::ring::{DEGREE, substitution};
-
+use super::poly::{DEGREE, substitution};
 use super::shape::{SPANS, Shape};
 
 /// A rotation whose powers give every substitution that an expansion needs.

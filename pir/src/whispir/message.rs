@@ -2,9 +2,8 @@
 //! other from the low end of each byte.
 
 use sotto_kernels::Kernel;
-use sotto_kernels::ring::DEGREE;
 
-use super::poly::{self, FULL, MODULUS_BITS, Poly, SWITCHED};
+use super::poly::{self, DEGREE, FULL, MODULUS_BITS, Poly, SWITCHED};
 use super::shape::{PLAIN_BITS, Shape};
 use crate::error::{Error, check_length};
 

@@ -31,9 +31,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use sotto_kernels::Kernel;
-use sotto_kernels::ring::DEGREE;
 
-use self::poly::{PRIMES, Poly, RESIDUE_BYTES};
+use self::poly::{DEGREE, PRIMES, Poly, RESIDUE_BYTES};
 pub use self::shape::Settings;
 use self::shape::{SLICE_BYTES, Shape};
 use crate::error::Error;

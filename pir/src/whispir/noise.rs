@@ -4,11 +4,9 @@
 //! polynomials has n times the product of their variances. The final noise is a sum of millions of small terms, and is
 //! taken to be Gaussian, as is usual for BGV; a test compares the bound with measured noise.
 
-use sotto_kernels::ring::DEGREE;
-
 use super::generator::Generator;
 use super::message::ANSWER_BITS;
-use super::poly::{self, PRIMES, SWITCHED};
+use super::poly::{self, DEGREE, PRIMES, SWITCHED};
 use super::shape::{ETA, PLAIN_BITS, Shape};
 use crate::limits::MAX_FAILURE_LOG2;
 

@@ -5,11 +5,13 @@ use std::sync::LazyLock;
 use chacha20::ChaCha12Rng;
 use rand_core::{Rng, SeedableRng};
 use sotto_kernels::Kernel;
-use sotto_kernels::ring::{DEGREE, LANES, Prime, Residues, Tile, power};
+use sotto_kernels::ring::{self, LANES, Prime, Tile, power};
 use zeroize::{Zeroize, Zeroizing};
 
 use crate::key::Seed;
 
+/// The number of a polynomial's coefficients.
+pub(super) const DEGREE: usize = 4096;
 /// The four largest primes under 2^26.5 that are 1 modulo 8192.
 pub(super) const PRIMES: [u32; FULL] = [94_904_321, 94_887_937, 94_863_361, 94_789_633];
 /// A root of unity of order 8192 modulo each prime.
@@ -31,7 +33,7 @@ pub(super) const TILES: usize = FULL * RESIDUE_TILES;
 
 /// The tables of the number-theoretic transform modulo each prime.
 pub(super) static TABLES: LazyLock<[Prime; FULL]> =
-    LazyLock::new(|| std::array::from_fn(|index| Prime::new(PRIMES[index], ROOTS[index])));
+    LazyLock::new(|| std::array::from_fn(|index| Prime::new(PRIMES[index], ROOTS[index], DEGREE)));
 
 /// The product of this many of the first primes.
 pub(super) const fn modulus(primes: usize) -> u128 {
@@ -42,6 +44,14 @@ pub(super) const fn modulus(primes: usize) -> u128 {
 fn inverse(number: u32, prime: u32) -> u32 {
     power(number, prime - 2, prime)
 }
+
+/// For each of the values of f(X^`exponent`), its place among those of f(X). The exponent is odd.
+pub(super) fn substitution(exponent: usize) -> Vec<u16> {
+    ring::substitution(exponent, DEGREE)
+}
+
+/// A polynomial's coefficients or values modulo one prime.
+type Residues = [u32; DEGREE];
 
 /// A polynomial, as its values modulo each of the first few primes.
 #[derive(Clone)]
@@ -115,7 +125,7 @@ impl Poly {
         (0..DEGREE).map(number).collect()
     }
 
-    /// The polynomial with X^r substituted for X, given [`sotto_kernels::ring::substitution`] of r.
+    /// The polynomial with X^r substituted for X, given the [`substitution`] of r.
     pub fn substituted(&self, places: &[u16]) -> Self {
         let mut poly = Self::zero(self.0.len());
         for (new, old) in poly.0.iter_mut().zip(&self.0) {

@@ -2,9 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use sotto_kernels::ring::DEGREE;
-
-use super::poly::MODULUS_BITS;
+use super::poly::{DEGREE, MODULUS_BITS};
 
 /// How many bits of the table one coefficient holds. The plaintext modulus p is 2 to this power.
 pub(super) const PLAIN_BITS: u32 = 16;

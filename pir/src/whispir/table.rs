@@ -12,11 +12,11 @@
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use sotto_kernels::ring::{DEGREE, LANES, Tile};
+use sotto_kernels::ring::{LANES, Tile};
 use sotto_kernels::{Kernel, parallel};
 
 use super::expansion::{self, Leaves, Sections};
-use super::poly::{FULL, Poly, RESIDUE_BYTES, RESIDUE_TILES, SWITCHED, TABLES, TILES};
+use super::poly::{DEGREE, FULL, Poly, RESIDUE_BYTES, RESIDUE_TILES, SWITCHED, TABLES, TILES};
 use super::shape::{SLICE_BYTES, Shape};
 use crate::error::{Error, check_length};
 

@@ -204,6 +204,10 @@ conformance! {
     pai_set: Pai, is_set = true => Base, OnlyWhole;
     pai_blinded: Pai, is_blind = true => Base, OnlyWhole;
     pai_chargeable: Pai, is_blind = true, is_chargeable = true => Base, OnlyWhole;
+    packed: Packed => Layer, InParts;
+    packed_blinded: Packed, is_blind = true => Layer, InParts;
+    packed_set: Packed, is_set = true => Layer, InParts;
+    packed_in_partitions: Packed, reveal_bits = 2 => Base, InParts;
 }
 
 #[test]

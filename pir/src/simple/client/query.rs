@@ -4,19 +4,13 @@ use std::sync::Arc;
 
 use zeroize::Zeroizing;
 
-use crate::constant_time::mask_if_equal;
 use crate::error::{Error, check_length};
 use crate::key::KeyHash;
 use crate::layout::Layout;
+use crate::lwe;
 use crate::sample::process_id;
 use crate::scheme::{PendingAnswer, PreparedQuery, Retrieval};
-use crate::simple::{HINT_BITS, PublicMatrix, SCALE_BITS, answer_bytes, rounding};
-
-/// An answer whose rows' noise averages more than this, three eighths of the margin, is not an answer to the query.
-/// Real noise averages under an eighth of the margin, and that of any other bytes averages half.
-const MAX_MEAN_NOISE: u64 = 3 << (SCALE_BITS - 4);
-/// With fewer rows than this, real noise could pass [`MAX_MEAN_NOISE`] more often than once in 2^50 times.
-const MIN_JUDGED_ROWS: usize = 16;
+use crate::simple::{HINT_BITS, PublicMatrix, answer_bytes, rounding};
 
 /// A query's secret s, whose numbers are −1, 0 or 1.
 pub(crate) type Secret = Zeroizing<Vec<i16>>;
@@ -44,12 +38,7 @@ impl BlankQuery {
         if process != process_id() {
             return Err(Error::Forked);
         }
-        // Every number is touched for each of the key's columns, so the memory touched doesn't show them.
-        for wanted in columns {
-            for (column, number) in masked_zero.iter_mut().enumerate() {
-                *number = number.wrapping_add(mask_if_equal(column as u32, *wanted) & 1 << SCALE_BITS);
-            }
-        }
+        lwe::select(&mut masked_zero, columns);
         let query = masked_zero.iter().map(|number| number.to_le_bytes()).collect::<Vec<_>>().into_flattened();
         Ok((query, AnswerKey { layout, key: *key, first_row, answer_mask }, secret))
     }
@@ -79,7 +68,7 @@ pub(crate) struct AnswerKey {
 
 impl AnswerKey {
     /// For each row, its byte times 2^24, plus noise. The query's rows start at index `first` of the answer.
-    pub fn unmask(&self, answer: &[u8], first: usize) -> impl Iterator<Item = u32> {
+    pub fn unmask(&self, answer: &[u8], first: usize) -> impl ExactSizeIterator<Item = u32> + Clone {
         self.answer_mask.iter().enumerate().map(move |(row, mask)| {
             rounding::answer_at(answer, first + row).wrapping_sub(u32::from(*mask) << (32 - HINT_BITS))
         })
@@ -87,14 +76,7 @@ impl AnswerKey {
 
     /// Each row's byte. The query's rows start at index `first` of the answer.
     pub fn decrypt(&self, answer: &[u8], first: usize) -> Result<Zeroizing<Vec<u8>>, Error> {
-        // The noise doesn't depend on the key, so it tells a wrong answer from an absent key without showing the key.
-        let rows = self.answer_mask.len();
-        let noise: u64 =
-            self.unmask(answer, first).map(|number| u64::from(rounding::noise_in(number).unsigned_abs())).sum();
-        if rows >= MIN_JUDGED_ROWS && noise > rows as u64 * MAX_MEAN_NOISE {
-            return Err(Error::Undecryptable);
-        }
-        Ok(Zeroizing::new(self.unmask(answer, first).map(rounding::byte_in).collect()))
+        lwe::bytes_in(self.unmask(answer, first))
     }
 }
 

@@ -6,8 +6,9 @@ use super::*;
 use crate::fuse::{Arity, Geometry};
 use crate::key::{KeyHash, Seed};
 use crate::layout::Layer;
+use crate::lwe;
 use crate::scheme::{HintProduct, MappedShard, ScanScheme, Scheme};
-use crate::simple::{Simple, noise, rounding};
+use crate::simple::{Simple, noise};
 
 /// A table of uniform bytes, as masking leaves a real one, with its scheme and client.
 fn uniform_table(rows: usize, columns: usize) -> (Vec<u8>, Simple, Client) {
@@ -40,7 +41,7 @@ fn measured_noise_matches_the_bound() {
         for prepared in client.blank_queries(0..rows, queries).unwrap() {
             let (query, answer_key) = prepared.pick_key(&KeyHash([5; 16])).unwrap();
             let answer = scheme.answer(client.kernel, &[one_shard(&scheme, &bytes)], &[&query]).unwrap().remove(0);
-            noises.extend(answer_key.unmask(&answer, 0).map(|number| f64::from(rounding::noise_in(number))));
+            noises.extend(answer_key.unmask(&answer, 0).map(|number| f64::from(lwe::noise_in(number))));
         }
         let measured = (noises.iter().map(|noise| noise * noise).sum::<f64>() / noises.len() as f64).sqrt();
         let mean = noises.iter().sum::<f64>() / noises.len() as f64;

@@ -1,0 +1,128 @@
+//! The bytes of queries, answers, a pack's hint and its entries.
+//!
+//! Every number that travels is the top bits of a fraction of its modulus, rounded to the nearest.
+
+use super::poly::{DEGREE, fraction_of_modulus};
+use super::{ANSWER_BITS, ENTRY_BYTES, HINT_BITS, KEY_BITS, bits};
+use crate::error::{Error, check_length};
+
+/// The length of a packing key.
+const KEY_BYTES: usize = bits::length(DEGREE, KEY_BITS);
+/// The length of c₊ and c₋ together.
+pub(super) const PACK_HINT_BYTES: usize = bits::length(2 * DEGREE, HINT_BITS);
+/// The largest size of an entry that four signed bytes can hold with either sign.
+pub(super) const MAX_ENTRY: i64 = 0x7f7f_7f7f;
+
+/// The length of a query to a table of this many columns.
+pub(super) const fn query_bytes(columns: usize, query_bits: u32) -> usize {
+    bits::length(columns, query_bits) + KEY_BYTES
+}
+
+/// The length of an answer for this many rows.
+pub(super) const fn answer_bytes(rows: usize) -> usize {
+    bits::length(rows, ANSWER_BITS)
+}
+
+/// A fraction's top `bits` bits. A tie goes to the even neighbour, so that the errors of many numbers don't add up.
+fn top_bits(fraction: u64, bits: u32) -> u64 {
+    let dropped = u64::BITS - bits;
+    let one_if_odd = fraction >> dropped & 1;
+    fraction.wrapping_add((1 << (dropped - 1)) - 1).wrapping_add(one_if_odd) >> dropped
+}
+
+/// Appends the top bits of some numbers modulo 2^32.
+fn write_words(numbers: &[u32], bits: u32, bytes: &mut Vec<u8>) {
+    bits::write(numbers.iter().map(|number| top_bits(u64::from(*number) << 32, bits)), bits, bytes);
+}
+
+/// Reads `count` numbers of `bits` bits, and puts each back at the top of 32 bits.
+fn read_words(bytes: &[u8], count: usize, bits: u32) -> impl ExactSizeIterator<Item = u32> + Clone {
+    bits::read(bytes, count, bits).map(move |number| (number as u32) << (32 - bits))
+}
+
+/// The bytes of some coefficients modulo Q, as fractions of `bits` bits.
+fn write_fractions(coefficients: impl Iterator<Item = i64>, bits: u32) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(KEY_BYTES);
+    bits::write(coefficients.map(|number| top_bits(fraction_of_modulus(number), bits)), bits, &mut bytes);
+    bytes
+}
+
+/// The bytes of the packing key with these coefficients, which need not be reduced modulo Q.
+pub(super) fn write_key(coefficients: impl Iterator<Item = i64>) -> Vec<u8> {
+    write_fractions(coefficients, KEY_BITS)
+}
+
+/// The bytes of a query, given its number for each column and the bytes of its packing key.
+pub(super) fn write_query(selection: &[u32], query_bits: u32, key: &[u8]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(query_bytes(selection.len(), query_bits));
+    write_words(selection, query_bits, &mut bytes);
+    bytes.extend_from_slice(key);
+    bytes
+}
+
+/// A query, as the two vectors by which the daemon multiplies.
+pub(super) struct Query {
+    /// A number for each of the table's columns.
+    pub selection: Vec<u32>,
+    /// A number for each extra column.
+    ///
+    /// An entry's byte i counts 256^i times. So its column gets a *window* of the key's coefficient: the fractional part
+    /// of 256^i times that, rounded to 32 bits.
+    pub key_windows: Vec<u32>,
+}
+
+impl Query {
+    /// Reads a query to a table of this many columns.
+    pub fn read(bytes: &[u8], columns: usize, query_bits: u32) -> Result<Self, Error> {
+        check_length("a query", bytes.len(), query_bytes(columns, query_bits))?;
+        let (selection, key) = bytes.split_at(bytes.len() - KEY_BYTES);
+        let windows_of = |coefficient: u64| -> [u32; ENTRY_BYTES] {
+            let fraction = coefficient << (u64::BITS - KEY_BITS);
+            std::array::from_fn(|byte| top_bits(fraction << (8 * byte), 32) as u32)
+        };
+        Ok(Self {
+            selection: read_words(selection, columns, query_bits).collect(),
+            key_windows: bits::read(key, DEGREE, KEY_BITS).flat_map(windows_of).collect(),
+        })
+    }
+}
+
+/// The bytes of the answer with these sums.
+pub(super) fn write_answer(sums: &[u32]) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(answer_bytes(sums.len()));
+    write_words(sums, ANSWER_BITS, &mut bytes);
+    bytes
+}
+
+/// The number of each of an answer's rows.
+pub(super) fn read_answer(bytes: &[u8], rows: usize) -> Result<impl ExactSizeIterator<Item = u32> + Clone, Error> {
+    check_length("the answer", bytes.len(), answer_bytes(rows))?;
+    Ok(read_words(bytes, rows, ANSWER_BITS))
+}
+
+/// The bytes of a pack's hint, given the coefficients modulo Q of c₊ and then of c₋.
+pub(super) fn write_pack_hint(coefficients: impl Iterator<Item = i64>) -> Vec<u8> {
+    write_fractions(coefficients, HINT_BITS)
+}
+
+/// The coefficients of c₊ and of c₋, modulo 2^32.
+pub(super) fn read_pack_hint(bytes: &[u8]) -> Result<[[i32; DEGREE]; 2], Error> {
+    check_length("a pack's hint", bytes.len(), PACK_HINT_BYTES)?;
+    let mut masks = [[0; DEGREE]; 2];
+    for (coefficient, number) in masks.as_flattened_mut().iter_mut().zip(read_words(bytes, 2 * DEGREE, HINT_BITS)) {
+        *coefficient = number as i32;
+    }
+    Ok(masks)
+}
+
+/// The signed bytes b_i for which an entry is Σ b_i · 256^i. Its size is at most [`MAX_ENTRY`].
+pub(super) fn limbs_of(entry: i32) -> [u8; ENTRY_BYTES] {
+    // Adding 128 to every limb makes it unsigned, and flipping its top bit takes that away again.
+    const OFFSETS: u32 = 0x8080_8080;
+    ((entry as u32).wrapping_add(OFFSETS) ^ OFFSETS).to_le_bytes()
+}
+
+/// The entry that has these signed bytes.
+pub(super) fn entry_of(limbs: [u8; ENTRY_BYTES]) -> i64 {
+    limbs.iter().rev().fold(0, |higher, limb| (higher << 8) + i64::from(*limb as i8))
+}
