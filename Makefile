@@ -61,7 +61,7 @@ fuzz:
 
 lint: $(VENV)/dev.installed
 	cargo fmt --all --check
-	rustfmt --edition 2024 --check benches/peer/src/main.rs tests/fuzz/*/*.rs
+	rustfmt --edition 2024 --check benches/peer/src/lib.rs benches/peer/src/bin/*.rs tests/fuzz/*/*.rs
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
 	cp Cargo.lock tests/fuzz/Cargo.lock
 	RUSTC_WRAPPER=$(CURDIR)/tests/fuzz/instrument \
@@ -74,10 +74,11 @@ lint: $(VENV)/dev.installed
 licences:
 	PATH=$$PATH:$(CURDIR)/.work/tools/bin cargo-deny --workspace --locked check licenses
 
-# `make bench ONLY="wide peer"` runs some of them.
+# `make bench ONLY="wide peer"` runs some of them. ipir-sp is built for this CPU, as its authors build it to time it.
 bench: web $(VENV)/dev.installed
 	cargo build --locked --release --package sotto-cli --package sotto-benches
-	cargo build --locked --release --manifest-path benches/peer/Cargo.toml
+	cargo build --locked --release --manifest-path benches/peer/Cargo.toml --features chalametpir
+	RUSTFLAGS="-C target-cpu=native" cargo build --locked --release --manifest-path benches/peer/Cargo.toml --features ipir-sp
 	$(DEVELOP) --release
 	$(BIN)/python benches/run.py $(ONLY)
 

@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 FOLDER = datasets.ROOT / "docs"
-# The colours of our main series, of our second one, and of published figures.
+# The colours of our main series, of our second and third ones, and of published figures.
 OURS = "#1f5fbf"
 SECOND = "#6aa5e8"
+THIRD = "#2a9d6f"
 THEIRS = "#8a8a8a"
 
 
@@ -51,15 +52,20 @@ def trade(points: Sequence[tuple[int, float]]) -> None:
         axes.xaxis.set_major_formatter("{x:g}")
 
 
-def shapes(rows: Sequence[tuple[str, float, float, float]]) -> None:
-    """Plots a bar for each time in each row: a shape's name, and the ms of `simple`, `whispir` and the paper."""
-    series = [("simple", OURS), ("whispir", SECOND), ("ChalametPIR's paper, on other machines", THEIRS)]
+def shapes(rows: Sequence[tuple[str, float, float, float, float]]) -> None:
+    """Plots rows of a shape's name and the ms of `simple`, `packed`, `whispir` and the paper."""
+    series = [
+        ("simple", OURS),
+        ("packed", THIRD),
+        ("whispir", SECOND),
+        ("ChalametPIR's paper, on other machines", THEIRS),
+    ]
     with plot("shapes", "The time of one answer on one thread") as axes:
         for index, (label, colour) in enumerate(series):
             axes.bar(
-                [place + 0.27 * (index - 1) for place in range(len(rows))],
+                [place + 0.21 * (index - 1.5) for place in range(len(rows))],
                 [row[1:][index] for row in rows],
-                0.25,
+                0.19,
                 color=colour,
                 label=label,
             )

@@ -34,6 +34,27 @@ def own_memory(pid: int) -> int:
     return 0
 
 
+def peak_resident_memory(pid: int) -> int:
+    """The most memory that a running process has held, counting the pages of mapped files that it has touched."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+
+
+def brief_peak_memory(command: Sequence[Argument]) -> tuple[bytes, int]:
+    """What a command printed, and the most memory that it held, not counting mapped files.
+
+    It samples without a pause, for a command so brief that a `Watch` would miss its peak. What the command prints must
+    fit in a pipe.
+    """
+    peak = 0
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        while process.poll() is None:
+            peak = max(peak, own_memory(process.pid))
+        output, errors = process.communicate()
+    if process.returncode != 0:
+        raise RuntimeError(f"{process.args!r} failed:\n{errors.decode()}")
+    return output, peak
+
+
 class Watch:
     """The most memory that a process has held, sampled every 10 ms, and with all its children every half second."""
 
@@ -143,11 +164,17 @@ def write_seconds(size: int) -> float:
         return time.perf_counter() - start
 
 
+def wide_store(keys: int, scheme: str = "simple") -> Path:
+    """Wide, built once with each scheme for all the benchmarks that only read it. `run.py` removes it."""
+    return shared_store(random_table(keys, 1024), scheme)
+
+
 @functools.cache
-def wide_store(keys: int) -> Path:
-    """Wide, built once for all the benchmarks that only read it. `run.py` removes it."""
-    shutil.rmtree(store := WORK / "scratch" / "shared", ignore_errors=True)
-    build(random_table(keys, 1024), store)
+def shared_store(source: Path, scheme: str) -> Path:
+    """A store that is built at the first call for this source and scheme."""
+    store = WORK / "scratch" / f"shared-{source.stem}-{scheme}"
+    shutil.rmtree(store, ignore_errors=True)
+    build(source, store, "--scheme", scheme)
     return store
 
 

@@ -5,8 +5,10 @@ import shutil
 from collections.abc import Callable, Iterator
 
 import building
+import calculated
 import clients
 import lookup
+import packed
 import pai
 import plots
 import serving
@@ -31,6 +33,9 @@ BENCHMARKS: dict[str, Callable[[int], Iterator[Figure]]] = {
     "swaps": serving.swaps,
     "clients": clients.native,
     "browser": clients.browser,
+    "packed": packed.beside_simple,
+    "packed-browser": packed.browser,
+    "packed-peer": packed.peer,
     "double": sets.double,
     "sets": sets.membership,
     "partitions": sets.partitions,
@@ -40,6 +45,7 @@ BENCHMARKS: dict[str, Callable[[int], Iterator[Figure]]] = {
     "pai": pai.sizes,
     "pai-time": pai.time,
     "shapes": shapes.compare,
+    "calculated": calculated.large_tables,
 }
 
 

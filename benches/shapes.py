@@ -37,6 +37,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "arity 4": {},
     "arity 3": {"arity": 3},
     "frodo": {"layout": "frodo"},
+    "packed": {"scheme": "packed"},
     "whispir": {"scheme": "whispir"},
 }
 
@@ -53,7 +54,7 @@ def compare(keys: int) -> Iterator[Figure]:
         name = f"2^{shape.log_keys} × {shape.value_bytes:,} B"
         schemes = plan(**data, max_hint="16GiB")
         sizes = {
-            label: schemes["whispir"] if "scheme" in flags else plan(**data, **flags)["simple"]
+            label: schemes[flags["scheme"]] if "scheme" in flags else plan(**data, **flags)["simple"]
             for label, flags in VARIANTS.items()
         }
         timed = [label for label in VARIANTS if fits(sizes[label]["table_bytes"])]
@@ -69,6 +70,9 @@ def compare(keys: int) -> Iterator[Figure]:
         detail = f"hint {megabytes(sizes['frodo']['hint_bytes'])}; {ms['frodo']}. "
         detail += f"Published: {shape.frodo:,.0f} kB; {shape.answer_ms:,.1f} ms on another machine"
         yield Figure(f"{name}: `--layout frodo`", kb["frodo"], " kB", detail=detail)
+        detail = f"hint {sizes['packed']['hint_bytes'] / 1e3:,.0f} kB; "
+        detail += f"memory {sizes['packed']['table_bytes'] / 1e9:.2f} GB; {ms['packed']}"
+        yield Figure(f"{name}: `packed`", kb["packed"], " kB", detail=detail)
         yield Figure(
             f"{name}: `whispir`",
             kb["whispir"],
@@ -86,5 +90,5 @@ def compare(keys: int) -> Iterator[Figure]:
             " kB",
             detail=f"set-up {schemes['pai']['setup_bytes'] / 1e9:.1f} GB. `double` {double}",
         )
-        bars.append((name, times.get("arity 4", 0), times.get("whispir", 0), shape.answer_ms))
+        bars.append((name, times.get("arity 4", 0), times.get("packed", 0), times.get("whispir", 0), shape.answer_ms))
     plots.shapes(bars)

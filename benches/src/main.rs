@@ -15,6 +15,7 @@ fn main() -> anyhow::Result<()> {
     let figures = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["everything", threads, store] => pool(threads)?.install(|| scan::everything(store)),
         ["lookups", threads, ref stores @ ..] => scan::lookups(stores, &pool(threads)?),
+        ["batches", threads, ref stores @ ..] => scan::batches(stores, &pool(threads)?),
         ["synthetic", cases] => pool("1")?.install(|| synthetic::scans(cases)),
         ["membership", store, members] => membership::count(store, members.parse()?),
         ["pai", server, cache, keys] => pai::lookups(server, cache, keys),

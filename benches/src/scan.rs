@@ -18,6 +18,8 @@ use crate::timing::{median, timed};
 const ROUNDS: usize = 15;
 /// How often the hint product and the machine's peak take turns.
 const HINT_ROUNDS: usize = 3;
+/// How often each store answers a batch of queries when stores are compared.
+const BATCH_ROUNDS: usize = 9;
 /// Rows for timing the hint product: about what one task of a build has.
 const HINT_ROWS: usize = 5_000;
 /// How many queries a client prepares together. A full scan answers twice as many.
@@ -75,14 +77,37 @@ pub fn lookups(stores: &[&str], threads: &rayon::ThreadPool) -> anyhow::Result<V
     Ok(subjects.into_iter().map(|(table, times)| times.report(&table)).collect())
 }
 
-/// Times one lookup in a table of `simple`, and also hashing the table, batches of queries, and the hint product.
-pub fn everything(store: &str) -> anyhow::Result<Value> {
-    let table = StoredTable::open(store)?;
+/// Times one scan for 32 queries in each of some stores, which take turns.
+pub fn batches(stores: &[&str], threads: &rayon::ThreadPool) -> anyhow::Result<Value> {
+    let mut subjects = Vec::new();
+    for store in stores {
+        let table = StoredTable::open(store)?;
+        let queries = absent_key_queries(&table, 2 * BATCH)?;
+        subjects.push((table, queries, Vec::new()));
+    }
+    for _ in 0..BATCH_ROUNDS {
+        for (table, queries, times) in &mut subjects {
+            let queries: Vec<&[u8]> = queries.iter().map(Vec::as_slice).collect();
+            threads.install(|| timed(times, || table.answer(&queries)))?;
+        }
+    }
+    Ok(subjects.into_iter().map(|(_, _, times)| json!({"batch_of_32_seconds": median(times)})).collect())
+}
+
+/// Makes `count` different queries for [`ABSENT_KEY`].
+fn absent_key_queries(table: &StoredTable, count: usize) -> anyhow::Result<Vec<Vec<u8>>> {
     let mut queries = Vec::new();
-    for prepared in table.client.prepare(BATCH)? {
+    for prepared in table.client.prepare(count)? {
         let (query, _pending) = prepared.aim(&ABSENT_KEY)?;
         queries.push(query);
     }
+    Ok(queries)
+}
+
+/// Times one lookup in a table of `simple`, and also hashing the table, batches of queries, and the hint product.
+pub fn everything(store: &str) -> anyhow::Result<Value> {
+    let table = StoredTable::open(store)?;
+    let queries = absent_key_queries(&table, BATCH)?;
     let queries: Vec<&[u8]> = queries.iter().map(Vec::as_slice).collect();
 
     let mut lookup_times = LookupTimes::default();

@@ -25,8 +25,9 @@ impl TableShape {
         let count = case["keys"].as_u64().unwrap_or(0);
         let value = vec![0; case["value_bytes"].as_u64().unwrap_or(0) as usize];
         let lengths = Lengths::uniform(count, Record::Value(&value[..]).sealed_len() as u32);
-        let name = SchemeName::ALL.iter().find(|scheme| case["scheme"] == scheme.name());
-        let plan = name.unwrap_or(&SchemeName::Simple).plan(&lengths, &goals(case), 0)?;
+        let named = SchemeName::ALL.iter().copied().find(|scheme| case["scheme"] == scheme.name());
+        let name = named.unwrap_or(SchemeName::DEFAULT);
+        let plan = name.plan(&lengths, &goals(case, name), 0)?;
         let scheme = plan.settings.scheme(plan.shape.layout()?, &Seed([0; 32]))?;
         let shards = scheme.shards(0, &plan.shape.band_shards(0))?;
         Ok(Self { scheme, shards })
@@ -48,8 +49,8 @@ impl TableShape {
     }
 }
 
-/// What one JSON case asks of the planner. Its members are named like the flags of `sotto plan`.
-fn goals(case: &Value) -> Goals {
+/// What one JSON case asks of a scheme's planner. Its members are named like the flags of `sotto plan`.
+fn goals(case: &Value, scheme: SchemeName) -> Goals {
     let contents = match case["false_positive_bits"].as_u64() {
         Some(bits) => Contents::Fingerprints { bytes: bits as u8 / 8 },
         None => Contents::Values,
@@ -58,6 +59,7 @@ fn goals(case: &Value) -> Goals {
         kind: TableKind { contents, ..TableKind::default() },
         style: if case["layout"] == "frodo" { LayoutStyle::Frodo } else { LayoutStyle::Balanced },
         arity: if case["arity"] == 3 { Arity::Three } else { Arity::Four },
+        lookups: scheme.default_lookups(),
         max_traffic: case["max_traffic"].as_u64(),
         ..Goals::default()
     }

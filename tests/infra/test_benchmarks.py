@@ -7,15 +7,15 @@ import sys
 import pytest
 from support.servers import ROOT, missing, tool
 
-# The peer is a workspace of its own, which only `make bench` builds.
+# The peers are in a workspace of their own, which only `make bench` builds.
 NAMES = "wide limits frodo codes ray large files narrow updates daemon swaps clients browser"
-NAMES += " double sets partitions whispir blocklist trade pai pai-time shapes"
+NAMES += " packed packed-browser double sets partitions whispir blocklist trade pai pai-time shapes calculated"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks read /proc")
 @pytest.mark.parametrize("name", NAMES.split())
 def test_a_benchmark_runs(name, packaged, binary):
-    if name == "browser" and tool("chromium") and not (ROOT / "client/web/dist/index.js").exists():
+    if name.endswith("browser") and tool("chromium") and not (ROOT / "client/web/dist/index.js").exists():
         missing("`make web`")
     env = packaged.env | {"SOTTO_BINARY": os.fspath(binary), "SOTTO_BENCH_FOLDER": os.fspath(packaged.folder)}
     command = [sys.executable, ROOT / "benches/run.py", name, "--keys", "2048"]
