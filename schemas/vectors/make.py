@@ -1,11 +1,11 @@
-"""Writes stores and what they must answer: `make.py PATH_OF_SOTTO FOLDER`.
+"""Writes stores and what they must answer: `make.py PATH_OF_SOTTO NAME FOLDER`.
 
 Each format gets a folder of its own. Once released, a folder never changes, and every later release must open it.
 """
 
+import argparse
 import json
 import subprocess
-import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -64,24 +64,26 @@ def make_schemes(sotto: Path, folder: Path, scratch: Path) -> None:
             archive.add(scratch / name, name, filter=without_hints)
 
 
-def make(sotto: Path, folder: Path, scratch: Path) -> None:
+def make_signed_store(sotto: Path, folder: Path, scratch: Path, versions: list[Rows], *flags: str) -> None:
+    """A signed store with a version for each set of rows, and the lookups that the last must answer."""
     signer = subprocess.check_output([sotto, "keygen", scratch / "key"], text=True).strip()
-    for rows in BASE, UPDATED:
+    for rows in versions:
         countries, numbers = zip(*rows, strict=True)
         pq.write_table(
             pa.table({"country": countries, "number": numbers, "value": list(rows.values())}), scratch / "rows"
         )
-        flags = ["--key", "country,number", "--key-format", "lowercase", "--sign-key", str(scratch / "key")]
-        subprocess.run([sotto, "build", scratch / "rows", *flags, "--to", folder / "store"], check=True)
+        key_flags = ["--key", "country,number", "--key-format", "lowercase", "--sign-key", str(scratch / "key")]
+        subprocess.run([sotto, "build", scratch / "rows", *key_flags, *flags, "--to", folder / "store"], check=True)
+    newest = versions[-1]
 
     def case(text: str, key: tuple[str, int]) -> dict[str, object]:
-        value = UPDATED.get(key)
-        return {"key": text, "found": key in UPDATED, "value": None if value is None else value.hex()}
+        value = newest.get(key)
+        return {"key": text, "found": key in newest, "value": None if value is None else value.hex()}
 
-    keys = {f"{country}\t{number}": (country, number) for country, number in [*list(UPDATED)[:4], *list(UPDATED)[-6:]]}
+    keys = {f"{country}\t{number}": (country, number) for country, number in [*list(newest)[:4], *list(newest)[-6:]]}
     lookups = [case(text, key) for text, key in (keys | OTHER_FORMS).items()]
     vectors = {
-        "version": 2,
+        "version": len(versions),
         "signer": signer,
         "lookups": lookups,
         "invalid_keys": ["de", "de\tseven", "de\t7\t", "de\t7.0"],
@@ -89,7 +91,33 @@ def make(sotto: Path, folder: Path, scratch: Path) -> None:
     (folder / "lookups.json").write_text(json.dumps(vectors, indent=1) + "\n")
 
 
+def make_v1(sotto: Path, folder: Path, scratch: Path) -> None:
+    make_signed_store(sotto, folder, scratch, [BASE, UPDATED])
+    make_schemes(sotto, folder, scratch)
+
+
+def make_packed(sotto: Path, folder: Path, scratch: Path) -> None:
+    """A base with a spill, under a layer with bands. The seed is fixed, so every run stores the same objects.
+
+    A row of a pack takes 8 KiB, so the base has the layout with the fewest rows.
+    """
+    # With these, the table has more columns than one polynomial has coefficients. The values are so long that the base
+    # has four times the rows of the layer, which would otherwise become a new base.
+    filling: Rows = {("us", number): bytes([number % 256]) * 64 for number in range(1_700)}
+    # So many changes take less room in bands than in a spill.
+    changes: Rows = {("us", number): b"" for number in range(1, 701)}
+    versions = [filling | BASE, filling | changes | UPDATED]
+    make_signed_store(sotto, folder, scratch, versions, "--scheme", "packed", "--layout", "frodo", "--seed", "5e" * 32)
+
+
+MAKERS = {"v1": make_v1, "packed": make_packed}
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sotto", type=Path, help="the command that builds the stores")
+    parser.add_argument("name", choices=MAKERS, help="which vectors to make")
+    parser.add_argument("folder", type=Path, help="where to write them, which must not exist yet")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as temporary:
-        for step in make, make_schemes:
-            step(Path(sys.argv[1]).resolve(), Path(sys.argv[2]), Path(temporary))
+        MAKERS[arguments.name](arguments.sotto.resolve(), arguments.folder, Path(temporary))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 from support.command import Sotto
-from support.kinds import KINDS, Kind
+from support.kinds import KINDS, UNRELEASED_KINDS, Kind
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Table:
 def tables(binary: Path, tmp_path_factory: pytest.TempPathFactory) -> dict[str, Table]:
     """Every kind of table, by its name."""
     tables = {}
-    for kind in KINDS:
+    for kind in KINDS + UNRELEASED_KINDS:
         sotto = Sotto([binary], tmp_path_factory.mktemp(kind.name))
         reports = [kind.publish(sotto, version) for version in kind.versions]
         tables[kind.name] = Table(kind, sotto, [report for report in reports if report])

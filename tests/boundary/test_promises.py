@@ -180,6 +180,9 @@ def test_the_kinds_reach_the_paths_that_they_are_named_for(tables):
     assert [bool(layer["shards"][0]["band_seeds"]) for layer in layers] == [True, True, False]
     spill = tables["spill"]
     assert spill.reports[0]["hint_bytes"] > tables["simple"].reports[0]["hint_bytes"] + spill.kind.long_value_length
+    packed = tables["packed"]
+    assert [report["change"] for report in packed.reports] == ["base", "layer"]
+    assert packed.reports[0]["hint_bytes"] > packed.kind.long_value_length
 
 
 def short_digest(text):

@@ -8,7 +8,8 @@ from support.servers import ROOT
 
 
 @pytest.fixture
-def vectors(sotto):
-    """The shared test vectors, with a copy of their store at `store`."""
-    shutil.copytree(ROOT / "schemas/vectors/v1/store", sotto.folder / "store")
-    return json.loads((ROOT / "schemas/vectors/v1/lookups.json").read_text())
+def vectors(request, sotto):
+    """The shared test vectors, with a copy of their store at `store`. A parameter may name another folder than v1."""
+    folder = ROOT / "schemas/vectors" / getattr(request, "param", "v1")
+    shutil.copytree(folder / "store", sotto.folder / "store")
+    return json.loads((folder / "lookups.json").read_text())

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 from support.browser import chromium, site
 from support.command import eventually
-from support.servers import ROOT, missing, tool
+from support.servers import ROOT, Proxy, missing, nginx, tool
 
 WEB = ROOT / "client/web"
 MAX_GZIPPED_WASM_BYTES = 500_000
@@ -61,6 +61,7 @@ def downloaded(page):
     return page.evaluate("events.splice(0).findLast((event) => event.type === 'download')?.total ?? 0")
 
 
+@pytest.mark.parametrize("vectors", ["v1", "packed"], indirect=True)
 def test_the_shared_vectors(sotto, vectors, page, origin):
     (sotto.folder / "token").write_text("secret")
     with sotto.serve("store", "--allow-origin", origin, "--token-file", "token") as server:
@@ -147,7 +148,24 @@ def test_the_hint_is_stored_and_updated_by_layers(sotto, page, origin):
         assert downloaded(page) == layer["new_hint_bytes"]
 
 
-@pytest.mark.parametrize("flags", ["--scheme whispir", "--scheme double --set", "--reveal-bits 2", "--scheme pai"])
+@pytest.mark.parametrize("vectors", ["packed"], indirect=True)
+def test_the_hints_of_packed_come_from_a_cdn(sotto, vectors, page, origin):
+    hints = sotto.files("store/public/hints")
+    with (
+        site(sotto.folder / "store") as bucket,
+        Proxy(int(bucket.rsplit(":", 1)[1])) as watched_bucket,
+        nginx(sotto.folder, watched_bucket.server_port, "/public") as cdn,
+        sotto.serve("store", "--allow-origin", origin, "--hints-url", f"http://127.0.0.1:{cdn}") as server,
+    ):
+        assert connect(page, origin, server) is None
+        assert page.evaluate("client.get(['de', 7]).then(hex)") == b"seven".hex()
+        assert downloaded(page) == sum(hints.values())
+    assert {path for _, path, _, _ in watched_bucket.seen} == {f"/public/hints/{name}" for name in hints}
+
+
+@pytest.mark.parametrize(
+    "flags", ["--scheme whispir", "--scheme double --set", "--reveal-bits 2", "--scheme pai", "--scheme packed"]
+)
 def test_the_other_schemes_with_blinded_keys(sotto, page, origin, flags):
     sotto.run("keygen", "--blind", "key")
     sotto.build(sotto.write(k=range(500), v=["text"] * 500), "--blind-key", "key", *flags.split())

@@ -43,6 +43,7 @@ def stopped(server):
         server.process.send_signal(signal.SIGCONT)
 
 
+@pytest.mark.parametrize("vectors", ["v1", "packed"], indirect=True)
 def test_the_shared_vectors(api, sotto, vectors):
     with sotto.serve() as server, api.Client(server, trust_keys=[vectors["signer"]]) as client:
         for case in vectors["lookups"]:
@@ -237,7 +238,9 @@ def test_processes_share_a_cache_while_versions_change(sotto, server):
     assert len(sotto.files("cache")) == 2
 
 
-@pytest.mark.parametrize("flags", ["--scheme whispir", "--scheme pai --chargeable", "--set --reveal-bits 2"])
+@pytest.mark.parametrize(
+    "flags", ["--scheme whispir", "--scheme pai --chargeable", "--set --reveal-bits 2", "--scheme packed"]
+)
 def test_the_other_schemes_with_blinded_keys(api, sotto, flags):
     sotto.run("keygen", "--blind", "key")
     sotto.build(sotto.write(k=range(500), v=["text"] * 500), "--blind-key", "key", *flags.split())

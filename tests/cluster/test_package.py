@@ -64,9 +64,10 @@ def test_the_type_hint_of_build_has_every_scheme(api, sotto):
     assert hinted == [candidate["scheme"] for candidate in planned["schemes"]]
 
 
-@pytest.mark.parametrize("scheme", ["simple", "double", "whispir", "pai"])
+@pytest.mark.parametrize("scheme", ["simple", "double", "whispir", "pai", "packed"])
 def test_every_scheme_accepts_a_flag_with_its_default_value(api, sotto, scheme):
-    defaults = {"lookups": 500, "arity": 4, "layout": "balanced", "split": "auto", "device": "auto", "reveal_bits": 0}
+    defaults = {"arity": 4, "layout": "balanced", "split": "auto", "device": "auto", "reveal_bits": 0}
+    defaults["lookups"] = 3 if scheme == "packed" else 500
     source = sotto.write(k=["a"], v=["1"])
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in defaults.items()]
     variables = {f"SOTTO_{name.upper()}": str(value) for name, value in defaults.items()}

@@ -14,7 +14,9 @@ from typing import NamedTuple
 import psutil
 import pytest
 from support.command import SEED, Sotto, eventually, random_values
+from support.kinds import newest_manifest
 from support.servers import ROOT, tool
+from support.stored import object_digests
 
 VALUES = random_values(70_000, 1_000)
 
@@ -111,6 +113,30 @@ def test_a_cluster_writes_the_same_bytes_for_every_scheme(sotto, driver, cluster
     sotto.build(source, "--seed", SEED, *flags.split(), to="here")
     driver.build(source, *cluster.flags, *flags.split())
     assert driver.objects() == sotto.objects("here") != []
+
+
+def test_each_pack_is_a_task_and_has_the_same_bytes_however_its_hints_are_split(sotto, driver, cluster):
+    source = sotto.write(k=range(1_500), v=random_values(1_500, 2_500))
+    sotto.build(source, "--scheme", "packed", "--seed", SEED, to="here")
+    [base] = newest_manifest(sotto.folder / "here")["partition"]["layers"]
+    assert len(base["derived"]) == 2
+    for split in "rows", "columns":
+        arguments = [source, "--key", "k", "--to", split, "--scheme", "packed", "--split", split, *cluster.flags]
+        build = driver.run("build", *arguments, "--json")
+        assert "using CPUs, since there is no CUDA GPU" in build.stderr
+        assert [stage["tasks"] for stage in json.loads(build.stdout)["stages"] if stage["stage"] == "pack"] == [2]
+        assert object_digests(driver.folder / split) == object_digests(sotto.folder / "here")
+    refusal = driver.refuses(source, "--scheme", "packed", "--device", "cuda", *cluster.flags)
+    assert "--device cuda can't be met: there is no CUDA GPU" in refusal
+
+
+def test_the_diagnosis_codes_are_packed_on_a_private_ray_and_looked_up(packaged):
+    subprocess.run([sys.executable, ROOT / "examples/icd10.py", packaged.folder / "codes.parquet"], check=True)
+    build = "build codes.parquet --key code --value description --to ./store --scheme packed --ray local"
+    packaged.run(*build.split())
+    with packaged.serve("./store") as server:
+        get = packaged.run("get", "E11.9", env={"SOTTO_SERVER": server})
+    assert get.stdout == b"Type 2 diabetes mellitus without complications\n"
 
 
 @pytest.mark.parametrize(

@@ -8,14 +8,18 @@ import sys
 
 import pytest
 from support.command import eventually, random_values
+from support.kinds import KINDS_BY_NAME, newest_manifest
 from support.servers import ROOT, tool
 
+# What both `sotto plan` and `sotto build` report.
+SIZES = ["table_bytes", "hint_bytes", "setup_bytes", "query_bytes", "answer_bytes"]
 
-@pytest.mark.parametrize("scheme", ["simple", "double", "whispir", "pai"])
+
+@pytest.mark.parametrize("scheme", ["simple", "double", "whispir", "pai", "packed"])
 def test_a_set_prints_true_or_false(sotto, scheme):
     built = sotto.build(sotto.write("keys.parquet", k=["a", "b", "a"]), "--set", "--scheme", scheme)
     assert built["keys"] == 2 and built["false_positive_rate"] <= 2**-32
-    assert ("--scheme simple would be cheaper" in (built["advice"] or "")) == (scheme == "double")
+    assert ("--scheme simple would be cheaper" in (built["advice"] or "")) == (scheme in ("double", "packed"))
     with sotto.serve() as server:
         assert sotto.run("get", "a", "b", "--server", server).stdout == b"true\ntrue\n"
         assert sotto.run("get", "c", "a", "--server", server, status=1).stdout == b"false\ntrue\n"
@@ -34,6 +38,8 @@ def test_a_set_prints_true_or_false(sotto, scheme):
         "--scheme pai --set --audit",
         "--scheme pai --chargeable",
         "--scheme whispir --max-traffic 1kB",
+        "--scheme packed --max-traffic 1MB",
+        "--scheme packed --max-hint 1kB",
         "--max-traffic 1MB",
         "--chargeable",
         "--audit",
@@ -53,7 +59,7 @@ def test_an_option_that_cannot_be_honoured_is_refused_by_name(sotto, flags):
 def test_another_kind_of_table_takes_reconfigure(sotto):
     source = sotto.write(k=["a"], v=["1"])
     sotto.build(source)
-    for flags in ["--set"], ["--reveal-bits", 1], ["--scheme", "whispir"]:
+    for flags in ["--set"], ["--reveal-bits", 1], ["--scheme", "whispir"], ["--scheme", "packed"]:
         assert "--reconfigure" in sotto.refuses(source, *flags)
     sotto.build(source, "--scheme", "whispir", "--reconfigure")
     assert "--changes can't read" in sotto.refuses(source, "--changes", "--reconfigure")
@@ -150,17 +156,85 @@ def test_the_plan_has_the_builds_sizes_and_recommends_by_lookups(sotto):
         for flags in ([source, "--key", "k"], ["--keys", 5_000, "--value-bytes", 100])
     ]
     assert not sotto.files("store")
-    for index, scheme in enumerate(["simple", "double", "whispir", "pai"]):
+    for index, scheme in enumerate(["simple", "double", "whispir", "pai", "packed"]):
         if scheme == "double":
             assert all("--max-hint" in plan["schemes"][index]["refusal"] for plan in plans)
             continue
         built = sotto.build(source, "--scheme", scheme, to=scheme)
-        for size in "table_bytes", "hint_bytes", "setup_bytes", "query_bytes", "answer_bytes":
+        for size in SIZES:
             assert [plan["schemes"][index][size] for plan in plans] == [built[size]] * 2
-    for lookups, scheme in (1, "whispir"), (500, "simple"):
-        comparison = sotto.run("plan", "--keys", 2**24, "--value-bytes", 32, "--lookups", lookups).stdout.decode()
+    for lookups, scheme in (1, "packed"), (500, "simple"):
+        comparison = sotto.run("plan", source, "--key", "k", "--lookups", lookups).stdout.decode()
         assert f"recommended: --scheme {scheme}" in comparison
     assert "--value-bytes" in sotto.fails("plan", "--keys", 5)
+
+
+def planned_packed_sizes(sotto, *arguments):
+    """The sizes that `sotto plan` gives for `packed`."""
+    schemes = json.loads(sotto.run("plan", *arguments, "--json").stdout)["schemes"]
+    [packed] = [candidate for candidate in schemes if candidate["scheme"] == "packed"]
+    return {size: packed[size] for size in SIZES}
+
+
+def test_the_plan_of_packed_counts_the_spill_exactly(sotto):
+    source = sotto.write(k=range(2_000), v=["x" * 2**20, *random_values(1_999, 8)])
+    built = sotto.build(source, "--scheme", "packed")
+    assert built["hint_bytes"] > 2**20
+    assert planned_packed_sizes(sotto, source, "--key", "k") == {size: built[size] for size in SIZES}
+
+
+def test_packed_is_planned_for_3_lookups_unless_another_number_is_given(sotto):
+    table = ["--keys", 2**20, "--value-bytes", 1_024]
+    default = planned_packed_sizes(sotto, *table)
+    assert default == planned_packed_sizes(sotto, *table, "--lookups", 3)
+    # 500 is the other schemes' default, and must not be taken for the absence of the flag.
+    many = planned_packed_sizes(sotto, *table, "--lookups", 500)
+    assert many["hint_bytes"] > default["hint_bytes"] and many["query_bytes"] < default["query_bytes"]
+
+    source = sotto.write(k=["a"], v=["1"])
+    for flags, planned_for in ([], "--lookups 3"), (["--lookups", 500], "--lookups 500"):
+        assert sotto.build(source, "--scheme", "packed", *flags)["change"] == "base"
+        assert newest_manifest(sotto.folder / "store")["planned_for"].endswith(planned_for)
+
+
+def summary(sotto, source, store):
+    """What a build with the default scheme prints for people."""
+    return sotto.run("build", source, "--key", "k", "--to", store).stdout.decode()
+
+
+def test_a_build_with_a_large_hint_says_exactly_what_packed_would_take(sotto):
+    source = sotto.write(k=range(5_000), v=random_values(5_000, 100))
+    packed = sotto.build(source, "--scheme", "packed", to="packed")
+    hint_bytes = packed["hint_bytes"]
+    lookup_bytes = packed["query_bytes"] + packed["answer_bytes"]
+    assert packed["smaller_hint"] is None
+
+    simple = sotto.build(source)
+    assert simple["hint_bytes"] >= 1_000_000
+    assert simple["smaller_hint"] == {"scheme": "packed", "hint_bytes": hint_bytes, "lookup_bytes": lookup_bytes}
+    tip = f"--scheme packed would take a hint of {hint_bytes / 1e3:.1f} kB, and {lookup_bytes / 1e3:.1f} kB a lookup"
+    assert re.search(rf"^  tip .*{re.escape(tip)}$", summary(sotto, source, "again"), re.MULTILINE)
+
+
+def test_a_build_with_a_small_hint_has_no_tip(sotto):
+    source = sotto.write(k=range(1_000), v=random_values(1_000, 24))
+    built = sotto.build(source)
+    assert built["hint_bytes"] < 1_000_000 and built["smaller_hint"] is None
+    assert "  tip " not in summary(sotto, source, "again")
+
+
+def test_a_signed_packed_table_is_read_in_a_batch_and_only_under_its_key(sotto):
+    kind = KINDS_BY_NAME["packed"]
+    for version in 1, 2:
+        kind.publish(sotto, version)
+    rows = kind.rows(2)
+    with sotto.serve("store", *kind.serve_flags) as server:
+        assert "signed" in sotto.fails("get", "key-0", "--server", server, "--trust-key", "00" * 32)
+        lines = sotto.get(server, *kind.probes(), *kind.get_flags, "--batch")
+        assert server.metric("batch_queries_count") < server.metric("batch_queries_sum")
+    assert [(line["found"], line.get("value")) for line in lines] == [
+        (key in rows, rows.get(key)) for key in kind.probes()
+    ]
 
 
 def example(sotto, name):

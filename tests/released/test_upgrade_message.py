@@ -12,6 +12,8 @@ from support.kinds import KINDS_BY_NAME, newest_manifest
 
 FEATURE = "a-feature-of-a-later-release"
 KIND = KINDS_BY_NAME["simple"]
+PACKED_KIND = KINDS_BY_NAME["packed"]
+PACKED_FEATURE = "packed-scheme"
 
 
 @pytest.fixture(params=["release", "today"])
@@ -34,8 +36,8 @@ def publish_from_a_later_release(store):
     return file
 
 
-def assert_says_upgrade(message):
-    assert FEATURE in message and "upgrade Sotto" in message and "not valid" not in message
+def assert_says_upgrade(message, feature=FEATURE):
+    assert feature in message and "upgrade Sotto" in message and "not valid" not in message
 
 
 def test_a_daemon_says_upgrade_and_goes_on_serving_the_version_before(reader, today, folder):
@@ -63,6 +65,29 @@ def test_clients_say_upgrade(reader, today, folder):
         assert_says_upgrade(reader.command(folder).fails("get", "key-0", "--server", server))
         error = reader.look_up_in_python(folder, server, ["key-0"])["error"]
     assert_says_upgrade(error["message"])
+    assert error["code"] == "version"
+
+
+def test_a_released_daemon_says_upgrade_when_its_store_turns_to_packed(release, today, folder):
+    KIND.publish(today.command(folder), 1)
+    sotto = release.command(folder)
+    with sotto.serve() as server:
+        PACKED_KIND.build(today.command(folder), 1, "store", "--reconfigure")
+        eventually(lambda: server.metric('store_trouble{table=""}') == 1 and PACKED_FEATURE in server.log.read_text())
+        assert_says_upgrade(server.log.read_text(), PACKED_FEATURE)
+        assert sotto.get(server, "key-0")[0]["version"] == 1
+
+
+def test_a_release_says_upgrade_wherever_it_meets_a_packed_store(release, today, folder):
+    PACKED_KIND.publish(today.command(folder), 1)
+    sotto = release.command(folder)
+    assert_says_upgrade(sotto.fails("serve", "store", "--listen", "127.0.0.1:0"), PACKED_FEATURE)
+    assert_says_upgrade(sotto.refuses("data.parquet"), PACKED_FEATURE)
+
+    with today.command(folder).serve() as server:
+        assert_says_upgrade(sotto.fails("get", "key-0", "--server", server), PACKED_FEATURE)
+        error = release.look_up_in_python(folder, server, ["key-0"])["error"]
+    assert_says_upgrade(error["message"], PACKED_FEATURE)
     assert error["code"] == "version"
 
 

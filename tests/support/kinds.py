@@ -195,4 +195,17 @@ LARGE_KINDS = [
     Kind("pai-shards", "--scheme pai", keys=20_000, value_length=4_000, updates=()),
 ]
 
-KINDS_BY_NAME = {kind.name: kind for kind in KINDS + LARGE_KINDS}
+# The kinds that no release can read yet, so that tests/released expects only a request to upgrade.
+UNRELEASED_KINDS = [
+    # A base with a spill, a layer that is all spill, and a rollback.
+    Kind(
+        "packed",
+        f"--scheme packed --sign-key {SIGNING_KEY_FILE}",
+        long_value_length=100_000,
+        updates=(Step(Action.CHANGES), Step(Action.ROLLBACK)),
+    ),
+    Kind("packed-set", "--scheme packed --set"),
+    Kind("packed-blinded-partitions", f"--scheme packed {BLINDED} --reveal-bits 1", keys=200, updates=()),
+]
+
+KINDS_BY_NAME = {kind.name: kind for kind in KINDS + LARGE_KINDS + UNRELEASED_KINDS}

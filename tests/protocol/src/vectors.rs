@@ -7,14 +7,14 @@ use arrow_array::{BinaryArray, Int32Array, StringArray};
 use serde_json::Value;
 use sotto_client::{Client, Error, Outcome};
 use sotto_pipeline::Change;
-use sotto_pir::Kernel;
+use sotto_pir::{Kernel, SchemeName};
 use sotto_schemas::keys::KeyFormat;
 use sotto_schemas::paths::Kind;
 use sotto_schemas::{blind_file, objects};
 
 use crate::fixture::{Lake, build};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../schemas/vectors/v1");
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../schemas/vectors");
 
 fn run(command: &mut Command) {
     assert!(command.status().unwrap().success(), "{command:?}");
@@ -37,9 +37,20 @@ async fn assert_answers(lake: &Lake, vectors: &Value, client: &Client) {
 
 #[tokio::test]
 async fn a_stored_store_opens_answers_and_can_be_built_on() {
-    let vectors: Value = serde_json::from_slice(&std::fs::read(format!("{FOLDER}/lookups.json")).unwrap()).unwrap();
+    assert_opens_answers_and_can_be_built_on("v1", SchemeName::Simple).await;
+}
+
+#[tokio::test]
+async fn a_stored_packed_store_opens_answers_and_can_be_built_on() {
+    assert_opens_answers_and_can_be_built_on("packed", SchemeName::Packed).await;
+}
+
+/// Tests the store in the vectors' folder of this name, which has this scheme.
+async fn assert_opens_answers_and_can_be_built_on(name: &str, scheme: SchemeName) {
+    let folder = format!("{FOLDER}/{name}");
+    let vectors: Value = serde_json::from_slice(&std::fs::read(format!("{folder}/lookups.json")).unwrap()).unwrap();
     let lake = Lake::new();
-    run(Command::new("cp").args(["-R", &format!("{FOLDER}/store"), &lake.location()]));
+    run(Command::new("cp").args(["-R", &format!("{folder}/store"), &lake.location()]));
     let signer = vectors["signer"].as_str().unwrap().parse().unwrap();
     let client = Client::options(lake.serve().await).trust_key(signer).connect().await.unwrap();
     assert_answers(&lake, &vectors, &client).await;
@@ -52,6 +63,7 @@ async fn a_stored_store_opens_answers_and_can_be_built_on() {
     ]);
     options.key = vec!["country".into(), "number".into()];
     options.key_format = KeyFormat::Lowercase;
+    options.scheme = scheme;
     options.changes = true;
     options.reconfigure = true;
     let work = build(&options).work;
@@ -80,7 +92,7 @@ fn restore_hints(store: &sotto_store::Store) {
 async fn a_stored_store_of_every_scheme_opens_and_answers() {
     const ABSENT: usize = 20;
     let unpacked = Lake::new();
-    run(Command::new("tar").args(["-xzf", &format!("{FOLDER}/schemes.tar.gz"), "-C"]).arg(unpacked.path("")));
+    run(Command::new("tar").args(["-xzf", &format!("{FOLDER}/v1/schemes.tar.gz"), "-C"]).arg(unpacked.path("")));
     let key = blind_file::read(&std::fs::read_to_string(unpacked.path("blind.key")).unwrap()).unwrap();
     let keys: Vec<String> = (0..=ABSENT).map(|number| number.to_string()).collect();
     for name in ["set", "audit", "double", "partitions", "blinded", "whispir", "pai", "chargeable"] {
