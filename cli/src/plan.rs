@@ -65,10 +65,12 @@ fn comparison_text(Comparison { keys, lookups, schemes, recommended, .. }: &Comp
     if let Some(best) = schemes.iter().find(|candidate| Some(candidate.scheme) == *recommended) {
         text += &format!("recommended: --scheme {}\n", best.scheme);
         for other in schemes.iter().filter(|other| other.sizes.is_some() && other.total_seconds < best.total_seconds) {
-            text += &format!(
-                "--scheme {} is faster still, if the daemon may keep a copy for each client and link its lookups\n",
-                other.scheme
-            );
+            let drawback = if other.experimental {
+                "but is experimental"
+            } else {
+                "if the daemon may keep a copy for each client and link its lookups"
+            };
+            text += &format!("--scheme {} is faster still, {drawback}\n", other.scheme);
         }
     }
     text

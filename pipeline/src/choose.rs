@@ -59,6 +59,8 @@ impl Data {
 pub struct Candidate {
     /// The name that `--scheme` takes.
     pub scheme: &'static str,
+    /// Whether the scheme's design lacks an outside review.
+    pub experimental: bool,
     /// What a build would report, unless the scheme can't be used.
     #[serde(flatten)]
     pub sizes: Option<Sizes>,
@@ -86,6 +88,7 @@ pub struct Comparison {
     /// What each scheme would cost.
     pub schemes: Vec<Candidate>,
     /// The scheme with the least time in all, of those whose daemon keeps nothing for a client if there are any.
+    /// It is never an experimental one, which a user must choose knowingly, and which older clients can't read.
     pub recommended: Option<&'static str>,
 }
 
@@ -99,7 +102,8 @@ pub fn compare(data: &Data, options: &Options, link_speed: f64) -> Comparison {
         let keeps_copies = candidate.sizes?.setup_bytes > 0;
         Some((keeps_copies, candidate.total_seconds.to_bits(), candidate.scheme))
     };
-    let recommended = schemes.iter().filter_map(rank).min().map(|(_, _, scheme)| scheme);
+    let recommended =
+        schemes.iter().filter(|candidate| !candidate.experimental).filter_map(rank).min().map(|(_, _, scheme)| scheme);
     Comparison { keys: data.lengths.records(), lookups, schemes, recommended }
 }
 
@@ -117,6 +121,7 @@ fn options_for(scheme: SchemeName, options: &Options) -> Options {
 /// What the options' scheme costs a client that makes `lookups` lookups of each version.
 fn candidate(data: &Data, options: &Options, lookups: u64, link_speed: f64) -> Candidate {
     let scheme = options.scheme.name();
+    let experimental = options.scheme.is_experimental();
     let reveals = what_the_daemon_learns(options);
     let version = match planned_version(data, options) {
         Ok(version) => version,
@@ -124,6 +129,7 @@ fn candidate(data: &Data, options: &Options, lookups: u64, link_speed: f64) -> C
             let refusal = error.message.lines().next().map(String::from);
             return Candidate {
                 scheme,
+                experimental,
                 sizes: None,
                 refusal,
                 traffic_bytes: 0,
@@ -151,7 +157,16 @@ fn candidate(data: &Data, options: &Options, lookups: u64, link_speed: f64) -> C
     };
     let total_seconds =
         traffic_bytes as f64 / link_speed + set_up_bytes as f64 / SET_UP_SPEED + lookups as f64 * daemon_seconds;
-    Candidate { scheme, sizes: Some(sizes), refusal: None, traffic_bytes, daemon_seconds, total_seconds, reveals }
+    Candidate {
+        scheme,
+        experimental,
+        sizes: Some(sizes),
+        refusal: None,
+        traffic_bytes,
+        daemon_seconds,
+        total_seconds,
+        reveals,
+    }
 }
 
 /// What the daemon of such a table learns, besides who asks and when.

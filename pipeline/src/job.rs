@@ -32,6 +32,8 @@ pub(crate) struct Job {
     workspace: String,
     /// The build's one source of randomness. Manifests hold only seeds derived from it.
     seed: Seed,
+    /// How many seeds the build has tried before this one.
+    earlier_seeds: u32,
     /// The seed under which keys are hashed.
     pub hash_seed: Seed,
     /// The secret under which an index's digests of values are made.
@@ -55,14 +57,38 @@ impl Job {
             store: workspace.store().storage().absolute_location(),
             workspace: workspace.id().into(),
             seed,
-            hash_seed: seed.derive("sotto key hash v1"),
-            digest_key: bytemuck::pod_read_unaligned(&seed.derive("sotto value digest v1").0[..size_of::<DigestKey>()]),
+            earlier_seeds: 0,
+            hash_seed: hash_seed(&seed),
+            digest_key: digest_key(&seed),
             matrix_seed: matrix_seed(&seed),
             kind,
             blind_secret: options.blind_key.as_ref().map(BlindKey::secret),
             hash_ranges: hash_ranges(source, kind, parent_keys),
             parent: None,
         }
+    }
+
+    /// The job that starts from nothing again, after this one's seed has proved unlucky.
+    pub fn with_next_seed(&self) -> Self {
+        let seed = self.seed.derive("sotto next seed v1");
+        Self {
+            seed,
+            earlier_seeds: self.earlier_seeds + 1,
+            hash_seed: hash_seed(&seed),
+            digest_key: digest_key(&seed),
+            matrix_seed: matrix_seed(&seed),
+            ..self.clone()
+        }
+    }
+
+    /// Whether the build has tried another seed before this one.
+    pub fn is_retry(&self) -> bool {
+        self.earlier_seeds > 0
+    }
+
+    /// The workspace's folder for finished work, which a later build can take over. Each seed has its own.
+    pub fn checkpoint_folder(&self) -> String {
+        if self.is_retry() { format!("done-{}", self.earlier_seeds) } else { "done".into() }
     }
 
     /// The job that adds to a version of the store, and so shares its hashes, digests and matrix.
@@ -118,6 +144,14 @@ impl Job {
     pub fn product_check_stream(&self) -> blake3::OutputReader {
         blake3::Hasher::new_keyed(&self.seed.derive("sotto audit v1").0).finalize_xof()
     }
+}
+
+fn hash_seed(seed: &Seed) -> Seed {
+    seed.derive("sotto key hash v1")
+}
+
+fn digest_key(seed: &Seed) -> DigestKey {
+    bytemuck::pod_read_unaligned(&seed.derive("sotto value digest v1").0[..size_of::<DigestKey>()])
 }
 
 fn matrix_seed(seed: &Seed) -> Seed {

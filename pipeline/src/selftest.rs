@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 use sotto_kernels::gpu::{Gpu, Rendezvous};
 use sotto_kernels::{Factor, Kernel, ProductCheck, Table, TableWriter, Vectors, reference};
 use sotto_pir::Seed;
+use sotto_pir::packed::RingMatrix;
+use sotto_pir::scheme::HintProduct;
 use sotto_pir::simple::{DIMENSION, PublicMatrix};
 
 use crate::error::Error;
@@ -28,6 +30,9 @@ pub fn cpu(say: &dyn Fn(&str)) -> Result<(), Error> {
     let sample = Sample::random(1_000, 4_100);
     let matrix = PublicMatrix::new(&MATRIX_SEED);
     let portable_hint = sample.multiply_on_cpu(Kernel::named("portable")?, &matrix)?;
+    let ring_matrix = RingMatrix::new(&MATRIX_SEED);
+    let short_sample = Sample::random(20, 4_100);
+    let packed_hints = short_sample.multiply_on_cpu(Kernel::named("portable")?, &ring_matrix)?;
     for kernel in Kernel::available() {
         let name = kernel.name();
         let sums = wrapping.sample.multiply_on_cpu(kernel, &Vectors(&wrapping.vectors))?;
@@ -36,6 +41,9 @@ pub fn cpu(say: &dyn Fn(&str)) -> Result<(), Error> {
         let (hint, seconds) = timed(|| sample.multiply_on_cpu(kernel, &matrix));
         let claim = format!("{name}: a hint of 1,000 rows equals the portable kernel's ({seconds:.3} s)");
         expect(hint? == portable_hint, &claim, say)?;
+
+        let claim = format!("{name}: the row hints of packed by transforms equal the portable kernel's product");
+        expect(short_sample.transform(kernel, &ring_matrix)? == packed_hints, &claim, say)?;
     }
     Ok(())
 }
@@ -81,6 +89,11 @@ impl Sample {
     /// The whole table times `right`, row by row, made by one of the CPU's kernels.
     fn multiply_on_cpu(&self, kernel: Kernel, right: &dyn Factor) -> Result<Vec<u32>, Error> {
         Ok(kernel.multiply(&[self.table()?], 0..self.columns, right).into_rows())
+    }
+
+    /// The whole table times the matrix of `packed`, row by row, made by the CPU's number-theoretic transforms.
+    fn transform(&self, kernel: Kernel, matrix: &RingMatrix) -> Result<Vec<u32>, Error> {
+        Ok(matrix.multiply(kernel, &[self.table()?], 0..self.columns)?)
     }
 
     /// The whole table times `right`, row by row, made by a GPU.
@@ -180,6 +193,11 @@ impl GpuCases {
 
         let hint = self.small.multiply_on_gpu(gpu, &self.matrix)?;
         expect(hint == self.small_hint, "a hint with A expanded on the device equals the CPU's")?;
+
+        let ring_matrix = RingMatrix::new(&MATRIX_SEED);
+        let (hints, seconds) = timed(|| self.small.multiply_on_gpu(gpu, &ring_matrix));
+        let claim = format!("the row hints of packed equal the CPU's transforms ({seconds:.3} s)");
+        expect(hints? == self.small.transform(self.kernel, &ring_matrix)?, &claim)?;
 
         let table = self.large.table()?;
         let (hint, seconds) = timed(|| gpu.multiply(&[table], 0..table.columns(), &self.matrix));

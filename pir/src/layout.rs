@@ -10,7 +10,7 @@ use crate::error::{Error, check_length};
 use crate::form::{Form, MAX_FINGERPRINT};
 use crate::fuse::{self, Columns, Geometry};
 use crate::key::KeyHash;
-use crate::limits::{MAX_PARTITION_BITS, MAX_ROWS};
+use crate::limits::{MAX_LAYERS, MAX_PARTITION_BITS, MAX_ROWS};
 use crate::record::Record;
 use crate::spill::Spill;
 
@@ -68,6 +68,9 @@ impl Layout {
         let Some(base) = layers.first().filter(|base| !base.band_seeds.is_empty()) else {
             return Err(Error::Layout("the base layer has no band"));
         };
+        if layers.len() > MAX_LAYERS {
+            return Err(Error::Layout("too many layers"));
+        }
         // The numbers come from a server, so they are multiplied in a type that can't overflow.
         let band_rows = |layer: &Layer| u128::from(layer.lane_width) * u128::from(layer.band_lanes);
         let rows: u128 = layers.iter().map(|layer| band_rows(layer) * layer.band_seeds.len() as u128).sum();
@@ -222,4 +225,13 @@ impl Layout {
         }
         places
     }
+}
+
+#[cfg(test)]
+#[test]
+fn a_layout_has_at_most_32_layers() {
+    let geometry = Geometry::new(fuse::Arity::Four, 4, 4).unwrap();
+    let layer = Layer { lane_width: 1, band_lanes: 1, band_seeds: vec![0] };
+    assert!(Layout::new(geometry, vec![layer.clone(); 32]).is_ok());
+    assert_eq!(Layout::new(geometry, vec![layer; 33]), Err(Error::Layout("too many layers")));
 }

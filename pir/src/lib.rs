@@ -37,7 +37,7 @@ pub use error::Error;
 pub use key::{KeyHash, Seed};
 pub use kind::{AUDIT_FILTERS, Access, Contents, TableKind};
 pub use layout::{Layer, Layout};
-pub use limits::{MAX_COLUMNS, MAX_PARTITION_BITS, MAX_ROWS};
+pub use limits::{MAX_COLUMNS, MAX_LAYERS, MAX_PARTITION_BITS, MAX_ROWS};
 pub use scheme::Capabilities;
 pub use scheme_list::{Plan, SchemeName, SchemeSettings};
 pub use sotto_kernels::{Kernel, KernelError};

@@ -6,6 +6,9 @@ pub const MAX_COLUMNS: usize = 1 << 21;
 /// The most rows that a table of fuse filters may have, over all its layers. A hint of `simple` then has 10.7 GB.
 pub const MAX_ROWS: usize = 1 << 22;
 
+/// The most layers of a version. Each costs a lookup a little time, and a client of `packed` some memory.
+pub const MAX_LAYERS: usize = 32;
+
 /// The most bits of a key's hash that may choose its partition.
 pub const MAX_PARTITION_BITS: u8 = 16;
 

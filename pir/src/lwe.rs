@@ -11,7 +11,8 @@ use crate::error::Error;
 const SCALE_BITS: u32 = 24;
 
 /// The mean square of a byte of a table, which masking makes uniform. That is 5461.5. Averaging a noise's
-/// moment-generating function over the byte adds less than 0.02% where it matters, so this is a little more.
+/// moment-generating function over the byte adds about 0.02% in the wide tables where this term matters, so this is a
+/// little more.
 pub(crate) const BYTE_MEAN_SQUARE: f64 = 5463.0;
 
 /// An answer whose rows' noise averages more than this, three eighths of the margin, is not an answer to the query.

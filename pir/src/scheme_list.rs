@@ -40,6 +40,13 @@ macro_rules! schemes {
                 }
             }
 
+            /// Whether the scheme's design lacks an outside review.
+            pub fn is_experimental(self) -> bool {
+                match self {
+                    $(Self::$variant => <$settings>::IS_EXPERIMENTAL,)*
+                }
+            }
+
             /// What the scheme's tables cost, if they are made of fuse filters.
             pub fn cost_model(self) -> Option<&'static dyn CostModel> {
                 match self {

@@ -102,7 +102,8 @@ fn check_sizes(shards: &[Shard], capabilities: Capabilities) -> Result<(), Forma
         let may_spill = capabilities.spill && !spec.is_derived();
         let must_have_hint = objects::has_hint(spec, false);
         let hint_fits = match hint {
-            Some(hint) => (must_have_hint || may_spill) && hint.bytes >= objects::hint_len(spec, 0),
+            Some(hint) if may_spill => hint.bytes >= objects::hint_len(spec, 0),
+            Some(hint) => must_have_hint && hint.bytes == objects::hint_len(spec, 0),
             None => !must_have_hint,
         };
         if !hint_fits {

@@ -163,9 +163,11 @@ def test_the_plan_has_the_builds_sizes_and_recommends_by_lookups(sotto):
         built = sotto.build(source, "--scheme", scheme, to=scheme)
         for size in SIZES:
             assert [plan["schemes"][index][size] for plan in plans] == [built[size]] * 2
-    for lookups, scheme in (1, "packed"), (500, "simple"):
-        comparison = sotto.run("plan", source, "--key", "k", "--lookups", lookups).stdout.decode()
+    assert [candidate["scheme"] for candidate in plans[0]["schemes"] if candidate["experimental"]] == ["packed"]
+    for lookups, scheme in (1, "whispir"), (500, "simple"):
+        comparison = sotto.run("plan", "--keys", 2**24, "--value-bytes", 32, "--lookups", lookups).stdout.decode()
         assert f"recommended: --scheme {scheme}" in comparison
+        assert "--scheme packed is faster still, but is experimental" in comparison
     assert "--value-bytes" in sotto.fails("plan", "--keys", 5)
 
 

@@ -81,6 +81,14 @@ fn a_table_larger_than_the_device_is_tiled_and_copies_overlap() {
 }
 
 #[test]
+fn a_matrix_as_wide_as_that_of_packed_is_uploaded_in_slices() {
+    let case = Case::random(17, 132, 2_048);
+    let device = check(&case, 4 << 20, &Vectors(&case.vectors()));
+    // Each of the two tables has two panels, so more products than four mean several slices.
+    assert!(device.state.lock().gemms > 4);
+}
+
+#[test]
 fn no_call_is_long_enough_to_saturate() {
     // Every limb of this number is -128.
     let case = Case::extreme(280_004, 1, 0x7f7f_7f80);

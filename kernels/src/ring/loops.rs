@@ -92,32 +92,35 @@ pub(crate) fn run(prime: &Prime, operation: Operation<'_>) {
 fn transform<const IS_FORWARD: bool>(prime: &Prime, residues: &mut [u32], factor: Multiplier) {
     assert_eq!(residues.len(), prime.degree);
     let p = prime.value;
-    let stages = prime.forward.len();
+    let stages = if IS_FORWARD { &prime.forward } else { &prime.inverse };
     let mut room = Scratch([0; MAX_DEGREE]);
     let scratch = &mut room.0[..prime.degree];
 
-    // A stage writes to the buffer that it doesn't read.
-    let mut from = &mut *residues;
-    let mut to = &mut *scratch;
-    for stage in 0..stages {
-        if IS_FORWARD {
-            forward_stage(from, to, &prime.forward[stage], p);
-        } else {
-            inverse_stage(from, to, &prime.inverse[stages - 1 - stage], p);
-        }
-        std::mem::swap(&mut from, &mut to);
+    // The stages go to the scratch buffer and back in pairs. If the buffers swapped places in a loop instead, the compiler
+    // could not tell that they never overlap, and would use no vector instructions.
+    let (pairs, odd_stage) = stages.as_chunks();
+    for [first, second] in pairs {
+        stage::<IS_FORWARD>(residues, scratch, first, p);
+        stage::<IS_FORWARD>(scratch, residues, second, p);
     }
-    if stages.is_multiple_of(2) {
-        scale(residues, factor, p);
-    } else {
+    if let [last] = odd_stage {
+        stage::<IS_FORWARD>(residues, scratch, last, p);
         for (residue, number) in residues.iter_mut().zip(&*scratch) {
             *residue = fold(factor.times(*number, p), p);
         }
+    } else {
+        scale(residues, factor, p);
     }
 
     // The polynomial may be a secret. `black_box` keeps the compiler from leaving out the wipe.
     scratch.fill(0);
     std::hint::black_box(scratch);
+}
+
+/// One stage of a transform in either direction.
+#[inline(always)]
+fn stage<const IS_FORWARD: bool>(from: &[u32], to: &mut [u32], twiddles: &Twiddles, p: u32) {
+    if IS_FORWARD { forward_stage(from, to, twiddles, p) } else { inverse_stage(from, to, twiddles, p) }
 }
 
 /// The second buffer of a transform. It starts on a cache line, so that no vector straddles two.

@@ -28,7 +28,7 @@ pub struct Prime {
     places: [Multiplier; 2],
     /// The twiddles of each stage of the transform from coefficients to values.
     forward: Vec<Twiddles>,
-    /// The inverses of the forward twiddles, stage by stage, for the transform from values to coefficients.
+    /// The inverses of the forward twiddles, from the last stage to the first, for the transform from values to coefficients.
     inverse: Vec<Twiddles>,
 }
 
@@ -80,7 +80,9 @@ impl Prime {
             let next_power = |power: &u32| Some((u64::from(*power) * u64::from(root) % u64::from(value)) as u32);
             let powers: Vec<u32> = std::iter::successors(Some(1), next_power).take(degree).collect();
             let twiddles: Vec<u32> = (0..degree).map(|index| powers[reversed(index, degree)]).collect();
-            (0..degree.ilog2()).map(|stage| Twiddles::repeating(&twiddles[1 << stage..2 << stage], value)).collect()
+            (0..degree.ilog2())
+                .map(|stage| Twiddles::repeating(&twiddles[1 << stage..2 << stage], value))
+                .collect::<Vec<_>>()
         };
         // By Fermat's little theorem.
         let inverse_of = |number: u32| power(number, value - 2, value);
@@ -90,7 +92,7 @@ impl Prime {
             inverse_degree: Multiplier::new(inverse_of(degree as u32), value),
             places: place_values(value),
             forward: stages(root),
-            inverse: stages(inverse_of(root)),
+            inverse: stages(inverse_of(root)).into_iter().rev().collect(),
         }
     }
 

@@ -116,7 +116,7 @@ impl HintMaker<'_> {
         let mut lacking = Vec::new();
         for shard in shards {
             let Some(product) = self.scheme.hint_product(&shard.spec) else { continue };
-            if let Some(object) = self.resume.public_hint(shard)? {
+            if let Some(object) = self.resume.public_hint(&self.draft.job, shard)? {
                 by_shard.insert(shard.number, RowHints::Public(object));
             } else {
                 lacking.push(Operand { shard, product });

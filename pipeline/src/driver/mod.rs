@@ -20,7 +20,6 @@ mod sort;
 mod update;
 mod write;
 
-use sotto_pir::Seed;
 use sotto_schemas::Summary;
 use sotto_store::{Head, Store};
 
@@ -28,7 +27,6 @@ use self::context::Context;
 use self::hints::Hardware;
 use self::input::{Input, WorkStore};
 use self::publish::Predecessor;
-use self::reason::BaseReason;
 use self::resume::Resume;
 use self::schedule::Schedule;
 use self::sort::Keep;
@@ -82,36 +80,32 @@ fn make_version(
     resume: &Resume,
     hardware: &Hardware,
 ) -> Result<(Summary, Work), Error> {
-    let mut seed = resume.seed();
-    let mut base_reason = None;
+    let workspace = resume.lease().workspace();
+    let mut job = Job::new(context.options, workspace, resume.seed(), &input.source, context.parent_keys());
     for _ in 0..MAX_SEEDS {
-        if let Some(version) = try_seed(context, input, resume, hardware, seed, base_reason)? {
+        if let Some(version) = try_seed(context, input, resume, hardware, &job)? {
             return Ok(version);
         }
-        resume.forget_checkpoints()?;
-        seed = seed.derive("sotto next seed v1");
-        // A layer has its base's seed, so only a new base can have another.
-        base_reason = Some(BaseReason::UnluckySeed);
+        context.schedule.note("the table failed its test of noise; if that recurs, check the machines' memory");
+        job = job.with_next_seed();
     }
     Err(Error::system(format!("the table failed its test of noise with {MAX_SEEDS} seeds, so it was not published"))
         .help("check this machine's memory, or try SOTTO_KERNEL=portable; then report it as a bug"))
 }
 
-/// Makes a version with one seed, or returns `None` if that is unlucky. See [`update::decide`] for `base_reason`.
+/// Makes a version with the job's seed, or returns `None` if that is unlucky.
 fn try_seed(
     context: &Context<'_>,
     input: &Input,
     resume: &Resume,
     hardware: &Hardware,
-    seed: Seed,
-    base_reason: Option<BaseReason>,
+    job: &Job,
 ) -> Result<Option<(Summary, Work)>, Error> {
     let options = context.options;
     let source = &input.source;
-    let job = Job::new(options, resume.lease().workspace(), seed, source, context.parent_keys());
 
     // shuffle ─► sift ─► [compare ─► merge] ─► (plan) ─► peel
-    let Decision { outcome, findings } = update::decide(context, &job, source, base_reason)?;
+    let Decision { outcome, findings } = update::decide(context, job, source)?;
     let (summary, reuse) = match outcome {
         Outcome::Keep(version) => {
             input.require_unchanged(options)?;

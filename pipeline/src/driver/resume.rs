@@ -3,8 +3,6 @@
 //! A workspace's name starts with a digest of all that settles the result but the seed, which is stored inside. A build
 //! always has a workspace of its own, and only reads others with its digest. So it is safe even if they are alive.
 
-use std::cell::Cell;
-
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,6 +13,7 @@ use sotto_schemas::{BlindKeyId, Digest, Object, Version};
 use sotto_store::{Entry, Head, Lease, Store, Workspace, Write};
 
 use crate::error::{Error, ErrorKind};
+use crate::job::Job;
 use crate::options::{OnDuplicate, OnNullKey, Options};
 use crate::source::{Encoding, Source, SourceFile, WantedColumns};
 use crate::stages::encode::EncodeOutput;
@@ -35,8 +34,6 @@ pub(super) struct Resume {
     seed: Seed,
     /// Other builds of the same thing with the same seed.
     earlier: Vec<EarlierBuild>,
-    /// Whether the build has gone on to another seed, which no checkpoint fits.
-    has_changed_seed: Cell<bool>,
 }
 
 /// Another build of the same thing, which may be dead or alive.
@@ -122,7 +119,7 @@ impl Resume {
         }
 
         let lease = store.workspace(&format!("{recipe}-{}", random_name()?)).lease()?;
-        let resume = Self { lease, seed, earlier, has_changed_seed: Cell::new(false) };
+        let resume = Self { lease, seed, earlier };
         if let Err(error) = resume.write(SEED_FILE, Bytes::copy_from_slice(&seed.0)) {
             resume.end(Some(&error));
             return Err(error);
@@ -139,22 +136,14 @@ impl Resume {
         self.seed
     }
 
-    /// Prepares for a try with another seed. From here on the build takes no earlier one's work, and no later one takes
-    /// its own.
-    pub fn forget_checkpoints(&self) -> Result<(), Error> {
-        if !self.has_changed_seed.replace(true) {
-            let workspace = self.lease.workspace();
-            workspace.store().storage().delete(&workspace.path(SEED_FILE))?;
-        }
-        Ok(())
-    }
-
     /// A shard that an earlier build has encoded, if all of it is still there. This build then holds its objects.
-    pub fn encoded_shard(&self, number: u32) -> Result<Option<EncodeOutput>, Error> {
-        let Some(output) = self.take_checkpoint::<EncodeOutput>(&encoding_checkpoint(number))? else { return Ok(None) };
+    pub fn encoded_shard(&self, job: &Job, number: u32) -> Result<Option<EncodeOutput>, Error> {
+        let Some(output) = self.take_checkpoint::<EncodeOutput>(&encoding_checkpoint(job, number))? else {
+            return Ok(None);
+        };
         let spill_bytes = output.shard.download.waiting_spill_bytes();
         if spill_bytes > 0 {
-            let spill = self.copy(&spill_file(number), spill_bytes)?;
+            let spill = self.copy(&spill_file(job, number), spill_bytes)?;
             if spill.is_none_or(|spill| spill.len() as u64 != spill_bytes) {
                 return Ok(None);
             }
@@ -175,8 +164,8 @@ impl Resume {
     }
 
     /// The object with a shard's public row hints, if an earlier build has made it. This build then holds it.
-    pub fn public_hint(&self, shard: &StoredShard) -> Result<Option<Object>, Error> {
-        match self.take_checkpoint(&hint_checkpoint(shard))? {
+    pub fn public_hint(&self, job: &Job, shard: &StoredShard) -> Result<Option<Object>, Error> {
+        match self.take_checkpoint(&hint_checkpoint(job, shard))? {
             Some(object) if self.hold(Kind::Hint, object)? => Ok(Some(object)),
             _ => Ok(None),
         }
@@ -204,9 +193,6 @@ impl Resume {
 
     /// Copies an earlier build's checkpoint into this one's workspace, and reads it.
     fn take_checkpoint<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
-        if self.has_changed_seed.get() {
-            return Ok(None);
-        }
         Ok(self.copy(name, MAX_CHECKPOINT_BYTES)?.and_then(|json| serde_json::from_slice(&json).ok()))
     }
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use sotto_pir::Plan;
-use sotto_pir::plan::{Excess, Footprint, LAYER_TRIES, LayerPlanner, LayerShape, MAX_LAYERS};
+use sotto_pir::plan::{Excess, Footprint, LAYER_TRIES, LayerPlanner, LayerShape};
+use sotto_pir::{MAX_LAYERS, Plan};
 use sotto_schemas::{PartitionView, Version, manifest};
 
 use super::advice::Advice;
@@ -44,19 +44,15 @@ pub(super) struct Findings {
     pub row_counts: RowCounts,
 }
 
-/// Reads the source, decides what the store needs, and drafts that. If there is a `base_reason`, it drafts a base
-/// whatever has changed.
-pub(super) fn decide(
-    context: &Context<'_>,
-    job: &Job,
-    source: &Source,
-    base_reason: Option<BaseReason>,
-) -> Result<Decision, Error> {
+/// Reads the source, decides what the store needs, and drafts that.
+pub(super) fn decide(context: &Context<'_>, job: &Job, source: &Source) -> Result<Decision, Error> {
     let options = context.options;
     let Some(parent) = &context.head.version else {
         return base_from_source(context, job, source, BaseReason::FirstVersion);
     };
-    let forced_base = match reason_for_base(options, parent).or(base_reason) {
+    // A layer has its base's seed, so only a new base can have another.
+    let unlucky_seed = job.is_retry().then_some(BaseReason::UnluckySeed);
+    let forced_base = match reason_for_base(options, parent).or(unlucky_seed) {
         Some(reason) if !options.changes => return base_from_source(context, job, source, reason),
         reason => reason,
     };

@@ -95,7 +95,7 @@ fn encode(
     let mut outputs = Vec::new();
     let mut lacking = Vec::new();
     for shard in &draft.shards {
-        match resume.encoded_shard(shard.plan.number)? {
+        match resume.encoded_shard(&draft.job, shard.plan.number)? {
             Some(output) => outputs.push(output),
             None => lacking.push(shard),
         }

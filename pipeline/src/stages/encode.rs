@@ -76,7 +76,7 @@ impl Task for Encode {
 
         let stored = StoredShard { number: shard.number, spec: self.spec.clone(), table, download };
         let output = EncodeOutput { shard: stored, index, probes };
-        outputs::write_checkpoint(&workspace, &outputs::encoding_checkpoint(shard.number), &output)?;
+        outputs::write_checkpoint(&workspace, &outputs::encoding_checkpoint(&shard.job, shard.number), &output)?;
         Ok(output)
     }
 
@@ -106,7 +106,7 @@ impl Encode {
         }
         let spill_bytes = spill.len() as u64;
         if spill_bytes > 0 {
-            let path = workspace.path(&outputs::spill_file(self.shard.number));
+            let path = workspace.path(&outputs::spill_file(&self.shard.job, self.shard.number));
             workspace.store().storage().write(&path, spill.into(), Write::Durable)?;
         }
         Ok(Download::AfterRowHints { spill_bytes })

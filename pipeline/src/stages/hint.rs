@@ -198,7 +198,7 @@ impl Hint {
         self.shards
             .par_iter()
             .zip(sums)
-            .map(|(shard, sums)| store_row_hints(&workspace, product, shard, sums))
+            .map(|(shard, sums)| store_row_hints(&self.job, &workspace, product, shard, sums))
             .collect()
     }
 
@@ -225,6 +225,7 @@ impl Hint {
 
 /// Stores the hints that follow from one shard's sums: with its spill for clients, or else in a work file.
 fn store_row_hints(
+    job: &Job,
     workspace: &Workspace,
     product: &dyn HintProduct,
     shard: &StoredShard,
@@ -239,9 +240,9 @@ fn store_row_hints(
     };
     let mut hint = objects::hint_header(&shard.spec, spill_bytes as usize).to_vec();
     product.finish(sums, &mut hint);
-    let spill_path = workspace.path(&outputs::spill_file(shard.number));
+    let spill_path = workspace.path(&outputs::spill_file(job, shard.number));
     hint.extend_from_slice(&workspace.store().storage().read_range(&spill_path, 0..spill_bytes, None)?);
     let object = workspace.put(Kind::Hint, hint.into())?;
-    outputs::write_checkpoint(workspace, &outputs::hint_checkpoint(shard), &object)?;
+    outputs::write_checkpoint(workspace, &outputs::hint_checkpoint(job, shard), &object)?;
     Ok(RowHints::Public(object))
 }

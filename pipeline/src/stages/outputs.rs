@@ -7,6 +7,7 @@ use sotto_schemas::{Object, objects};
 use sotto_store::{Workspace, Write};
 
 use crate::error::Error;
+use crate::job::Job;
 
 /// A shard whose table is in the store.
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,18 +96,18 @@ pub(super) fn store_download(
 }
 
 /// The file in which a shard's spill waits for its row hints.
-pub(crate) fn spill_file(shard: u32) -> String {
-    format!("done/spill-{shard}")
+pub(crate) fn spill_file(job: &Job, shard: u32) -> String {
+    format!("{}/spill-{shard}", job.checkpoint_folder())
 }
 
 /// The file that holds the output of a shard's encoding, once all that it names is written.
-pub(crate) fn encoding_checkpoint(shard: u32) -> String {
-    format!("done/shard-{shard}")
+pub(crate) fn encoding_checkpoint(job: &Job, shard: u32) -> String {
+    format!("{}/shard-{shard}", job.checkpoint_folder())
 }
 
 /// The file that names the object with a shard's public row hints, once that is written.
-pub(crate) fn hint_checkpoint(shard: &StoredShard) -> String {
-    format!("done/hint-{}-{}", shard.number, shard.table.digest)
+pub(crate) fn hint_checkpoint(job: &Job, shard: &StoredShard) -> String {
+    format!("{}/hint-{}-{}", job.checkpoint_folder(), shard.number, shard.table.digest)
 }
 
 /// Stores an output where a later build finds it, if this one is killed.

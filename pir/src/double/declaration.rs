@@ -38,6 +38,8 @@ impl Declaration for Settings {
         charging: false,
     };
 
+    const IS_EXPERIMENTAL: bool = false;
+
     const COST_MODEL: Option<&'static dyn CostModel> = Some(&DoubleCosts);
 
     fn plan(lengths: &Lengths, goals: &Goals, failures: u32) -> Result<(LayerShape, Self), PlanError> {

@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 
 use super::packing::STEP;
 use super::poly::{DEGREE, INVERSE_OF_FIVE, Poly, coefficient};
-use super::{ETA, Packed, message, packs_of};
+use super::{ETA, PACK_ROWS, Packed, message, packs_of};
 use crate::error::Error;
 use crate::key::KeyHash;
 use crate::layout::Layout;
@@ -60,7 +60,8 @@ impl Client {
             return Err(Error::Layout("the hints don't have the table's layers"));
         }
         let poly_of = |coefficients: [i32; DEGREE]| Poly::from_wide(kernel, coefficients.map(i64::from));
-        let mut packs = Vec::new();
+        let pack_count = scheme.layout.layers().iter().map(|layer| layer.rows().div_ceil(PACK_ROWS)).sum();
+        let mut packs = Vec::with_capacity(pack_count);
         let mut spills = Vec::new();
         let mut layer_top = 0;
         for (layer, downloads) in scheme.layout.layers().iter().zip(hints) {
@@ -70,7 +71,6 @@ impl Client {
             if pack_hints.len() != pack_rows.len() {
                 return Err(Error::Layout("the hints don't have a layer's packs"));
             }
-            packs.reserve_exact(pack_rows.len());
             for (rows, download) in pack_rows.into_iter().zip(pack_hints) {
                 let [plus, minus] = message::read_pack_hint(&download.rows)?;
                 packs.push(PackHint { rows, plus: poly_of(plus), minus: poly_of(minus) });

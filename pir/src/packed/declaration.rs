@@ -6,10 +6,9 @@ use crate::error::Error;
 use crate::form::Form;
 use crate::key::Seed;
 use crate::layout::Layout;
-use crate::limits::MAX_ROWS;
+use crate::limits::{MAX_LAYERS, MAX_ROWS};
 use crate::plan::{
-    self, CostModel, Costs, Excess, Footprint, Goals, HINT_HEADER, LayerShape, Lengths, MAX_LAYERS, PlanError, Prices,
-    RowCosts,
+    self, CostModel, Costs, Excess, Footprint, Goals, HINT_HEADER, LayerShape, Lengths, PlanError, Prices, RowCosts,
 };
 use crate::scheme::{Capabilities, Declaration, Scheme};
 
@@ -43,6 +42,8 @@ impl Declaration for Settings {
         copies: false,
         charging: false,
     };
+
+    const IS_EXPERIMENTAL: bool = true;
 
     const COST_MODEL: Option<&'static dyn CostModel> = Some(&PackedCosts);
 

@@ -74,7 +74,8 @@ const ETA: u32 = 21;
 /// The packing rounds numbers modulo Q to *digits* of this many bits.
 const DIGIT_BITS: u32 = 24;
 /// How many of the top bits of each number of a query a version may ask for. They bear on noise, and not on security.
-const QUERY_BITS: RangeInclusive<u32> = 16..=30;
+/// With fewer, the noise of a narrow table would depend too much on the few bytes that its rows happen to have.
+const QUERY_BITS: RangeInclusive<u32> = 24..=30;
 /// Each coefficient of a packing key is sent as a fraction of Q, with this many bits.
 const KEY_BITS: u32 = 48;
 /// How many of the top bits of each coefficient of c₊ and c₋ are kept.

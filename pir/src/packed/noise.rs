@@ -12,7 +12,7 @@
 //! pack. Instead the build works out the real variance of the second and third terms for each row, and refuses a pack
 //! in which one passes [`max_pack_variance`]. The bound here counts on that.
 //!
-//! As is usual for such schemes, what rounding loses of a ciphertext is taken to be uniform and independent.
+//! The probability is also over the table's bytes, which masking makes uniform. As is usual for such schemes, what rounding loses of a ciphertext is taken to be uniform and independent.
 
 use super::poly::{DEGREE, MODULUS};
 use super::{ANSWER_BITS, DIGIT_BITS, ETA, HINT_BITS, KEY_BITS, QUERY_BITS};
@@ -25,8 +25,8 @@ const SECRET_VARIANCE: f64 = 2.0 / 3.0;
 const ERROR_VARIANCE: f64 = ETA as f64 / 2.0;
 /// A bound on the variance that rounding the windows adds. Two of an entry's bytes meet a rounded window.
 const WINDOW_VARIANCE: f64 = DEGREE as f64 * (2.0 * 128.0) * (2.0 * 128.0) / 12.0;
-/// How many times its expected variance a row may have. Rows differ from the expectation by 2.6% on average, so this
-/// is more than seven deviations away.
+/// How many times its expected variance a row may have. A row's variance has a standard deviation of 2.5%, so about
+/// one row in 2^46 has more.
 const PACK_ALLOWANCE: f64 = 1.2;
 
 /// The variance that a pack adds to a row, given the sums of the squares of the secret's factors and of the entries.

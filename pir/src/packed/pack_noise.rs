@@ -2,7 +2,8 @@
 //!
 //! Given the pack, that noise is linear in the secret s and in the packing key's error. This works out both sets of
 //! factors from the bytes that will be stored, and from nothing else that the packing has computed. So it also checks
-//! the packing: one wrong bit anywhere but in an entry's lowest places makes some variance far too large.
+//! the packing against the row hints: a wrong bit of an entry, or of c₊ or c₋ above their lowest few, makes some
+//! variance far too large.
 
 use sotto_kernels::{Kernel, Table};
 

@@ -20,7 +20,7 @@ use super::{DIGIT_BITS, EXTRA_COLUMNS, PACK_ROWS, noise, pack_noise};
 use crate::error::{Error, check_length};
 use crate::scheme::{Derivation, ShardSpec};
 
-/// What one of a digit stands for, modulo Q.
+/// A digit d stands for d × STEP, modulo Q.
 pub(super) const STEP: i64 = (MODULUS >> DIGIT_BITS) | 1;
 const _: () = assert!(STEP % 2 == 1, "an odd step leaves no ties, so rounding commutes with a twist's change of signs");
 
@@ -152,7 +152,7 @@ fn write_entries(
         poly.conjugate();
         poly.scale(kernel, Constant::MINUS_DEGREE);
         for (limbs, entry) in bytes.as_chunks_mut().0.iter_mut().zip(poly.take_coefficients(kernel)) {
-            // An entry's deviation is 2^27.7, so this happens about once in 2^70.
+            // An entry's deviation is 2^27.7, so this happens in about one pack of 2^50.
             if entry.abs() > MAX_ENTRY {
                 return Err(Error::UnluckySeed);
             }

@@ -101,9 +101,11 @@ impl Poly {
         // By Garner's method, a coefficient is its first residue plus some multiple of the first prime.
         let [first_residues, multiples] = &mut self.0;
         kernel.mix(&TABLES[1], multiples, first_residues, [INVERSE, PRIMES[1] - INVERSE]);
-        first_residues.iter().zip(multiples.iter()).map(|(residue, multiple)| {
+        // If the compiler knew that the shift only spreads the sign, it could turn the mask into a branch.
+        let sign_shift = std::hint::black_box(i64::BITS - 1);
+        first_residues.iter().zip(multiples.iter()).map(move |(residue, multiple)| {
             let number = i64::from(*multiple).wrapping_mul(PRIMES[0].into()).wrapping_add((*residue).into());
-            let ones_if_past_half = (MODULUS / 2).wrapping_sub(number) >> 63;
+            let ones_if_past_half = (MODULUS / 2).wrapping_sub(number).wrapping_shr(sign_shift);
             number.wrapping_sub(MODULUS & ones_if_past_half)
         })
     }

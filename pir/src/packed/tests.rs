@@ -1,6 +1,8 @@
+use std::sync::Mutex;
+
 use chacha20::ChaCha12Rng;
 use rand_core::{Rng, SeedableRng};
-use sotto_kernels::{Table, TableWriter};
+use sotto_kernels::{Product, Table, TableWriter, Vectors};
 
 use super::client::Client;
 use super::poly::MODULUS;
@@ -61,10 +63,14 @@ impl Sample {
     }
 
     fn answer(&self, rows: Range<usize>, query: &[u8]) -> Result<Vec<u8>, Error> {
+        self.answer_on(&self.kernel, rows, query)
+    }
+
+    fn answer_on(&self, engine: &dyn Engine, rows: Range<usize>, query: &[u8]) -> Result<Vec<u8>, Error> {
         let shards = self.shards.iter().enumerate();
         let mapped: Vec<_> =
             shards.map(|(place, (spec, body))| MappedShard { place, spec: spec.clone(), body }).collect();
-        let sums = self.scheme.scan(&self.kernel, &mapped, rows, &[query])?;
+        let sums = self.scheme.scan(engine, &mapped, rows, &[query])?;
         Ok(self.scheme.finish_answer(self.kernel, &sums[0]))
     }
 
@@ -157,7 +163,7 @@ fn transforms_give_the_same_row_hints_as_the_product_that_a_gpu_makes() {
 #[test]
 fn measured_noise_matches_the_bound() {
     for (rows, columns, queries) in [
-        (1, 16, 12_000),
+        (1, 16, 6_000),
         (1, 4_608, 6_000),
         (300, 64, 200),
         (2_048, 4_608, 100),
@@ -168,9 +174,9 @@ fn measured_noise_matches_the_bound() {
         let noises: Vec<f64> = (0..queries).flat_map(|_| sample.noises(0..rows)).collect();
         let measured = (noises.iter().map(|noise| noise * noise).sum::<f64>() / noises.len() as f64).sqrt();
         let mean = noises.iter().sum::<f64>() / noises.len() as f64;
-        // Secrets are never seeded. Both limits are more than six standard errors away, and the first also has room for
-        // a single row whose 16 bytes aren't typical.
-        let tolerance = if rows == 1 { 0.1 } else { 0.05 };
+        // Secrets are never seeded. Both limits are more than six standard errors away, which for a single row is from
+        // that row's own deviation.
+        let tolerance = if rows == 1 { 0.08 } else { 0.04 };
         let ratio = measured / noise::deviation(columns, sample.scheme.query_bits);
         println!("{rows} × {columns}: {ratio:.3} of the predicted deviation");
         assert!((ratio - 1.0).abs() < tolerance, "{rows} × {columns}: {ratio}");
@@ -187,6 +193,35 @@ fn every_row_and_region_reads_back_around_the_end_of_a_pack() {
             assert_eq!(sample.noises(region.clone()).len(), region.len());
         }
     }
+}
+
+/// An accelerator that keeps all of a sample's shards, and notes which it is asked to multiply together.
+struct Accelerator<'a> {
+    sample: &'a Sample,
+    calls: Mutex<Vec<Vec<usize>>>,
+}
+
+impl Engine for Accelerator<'_> {
+    fn kernel(&self) -> Kernel {
+        panic!("the scan fell back on the CPU")
+    }
+
+    fn multiply_kept(&self, places: &[usize], vectors: &[Vec<u32>]) -> Option<Result<Product, Error>> {
+        self.calls.lock().unwrap().push(places.to_vec());
+        let columns = vectors[0].len();
+        let shards = places.iter().map(|place| &self.sample.shards[*place]);
+        let tables: Vec<_> = shards.map(|(spec, body)| Table::new(body, spec.body.rows(), columns).unwrap()).collect();
+        Some(Ok(self.sample.kernel.multiply(&tables, 0..columns, &Vectors(vectors))))
+    }
+}
+
+#[test]
+fn an_accelerator_scans_the_bands_and_then_the_packs_with_the_same_result() {
+    let sample = Sample::new(2_049, 64);
+    let query = random_bytes(sample.scheme.query_bytes(), 4);
+    let accelerator = Accelerator { sample: &sample, calls: Mutex::default() };
+    assert!(sample.answer_on(&accelerator, 0..2_049, &query) == sample.answer(0..2_049, &query));
+    assert_eq!(accelerator.calls.into_inner().unwrap(), [vec![0], vec![1, 2]]);
 }
 
 #[test]

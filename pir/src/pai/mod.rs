@@ -51,6 +51,8 @@ impl Declaration for Settings {
         charging: true,
     };
 
+    const IS_EXPERIMENTAL: bool = false;
+
     const COST_MODEL: Option<&'static dyn CostModel> = None;
 
     fn plan(lengths: &Lengths, goals: &Goals, failures: u32) -> Result<(LayerShape, Self), PlanError> {

@@ -7,12 +7,11 @@ use super::lengths::{Class, Lengths};
 use super::shape::LayerShape;
 use crate::form::Form;
 use crate::fuse::Geometry;
+use crate::limits::MAX_LAYERS;
 use crate::spill;
 
 /// How many plans [`LayerPlanner::plan`] has for the same records, each with more room than the last.
 pub const LAYER_TRIES: u32 = 3;
-/// The most layers of a version. Each costs a lookup a little time, and the manifest a few hundred bytes.
-pub const MAX_LAYERS: usize = 32;
 /// A layer with no higher a price than this costs next to nothing, so layers that stay within it always merge.
 const NEGLIGIBLE_PRICE: u64 = 64 << 10;
 

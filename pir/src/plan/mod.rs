@@ -15,7 +15,7 @@ mod shape;
 pub(crate) use bins::BinDemand;
 pub use costs::{CostModel, Costs, Excess, Footprint, Prices, RowCosts};
 pub use goals::{Goals, LayoutStyle, PlanError};
-pub use layer::{LAYER_TRIES, LayerPlanner, MAX_LAYERS};
+pub use layer::{LAYER_TRIES, LayerPlanner};
 pub use lengths::{Class, Lengths};
 pub(crate) use search::filters;
 pub use shape::LayerShape;

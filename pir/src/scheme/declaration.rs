@@ -47,6 +47,9 @@ pub trait Declaration: Copy {
     /// What the scheme can do.
     const CAPABILITIES: Capabilities;
 
+    /// Whether its design lacks an outside review. `sotto plan` then shows it, but doesn't recommend it.
+    const IS_EXPERIMENTAL: bool;
+
     /// What its tables cost, if they are made of fuse filters.
     const COST_MODEL: Option<&'static dyn CostModel>;
 

@@ -32,6 +32,8 @@ impl Declaration for Settings {
         charging: false,
     };
 
+    const IS_EXPERIMENTAL: bool = false;
+
     const COST_MODEL: Option<&'static dyn CostModel> = Some(&SimpleCosts);
 
     fn plan(lengths: &Lengths, goals: &Goals, failures: u32) -> Result<(LayerShape, Self), PlanError> {

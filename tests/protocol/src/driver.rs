@@ -75,6 +75,11 @@ async fn bad_luck_widens_both_levels_of_double() {
 }
 
 #[tokio::test]
+async fn bad_luck_widens_a_packed_table() {
+    assert_widens(&numbered(200, "v"), |options| options.scheme = SchemeName::Packed).await;
+}
+
+#[tokio::test]
 async fn bad_luck_widens_the_bins_of_whispir() {
     assert_widens(&numbered(60, &"v".repeat(1_000)), |options| options.scheme = SchemeName::Whispir).await;
 }
@@ -113,6 +118,7 @@ fn a_runner_is_told_how_many_threads_each_stage_can_use() {
         (SchemeName::Double, &of_double),
         (SchemeName::Whispir, &[("precompute", OfMachine), ("encode", One)]),
         (SchemeName::Pai, &[("encode", One)]),
+        (SchemeName::Packed, &[("encode", One), ("hint", OfPoolWorker), ("pack", One)]),
     ] {
         let lake = Lake::new();
         let mut options = lake.options(&numbered(2, ""));

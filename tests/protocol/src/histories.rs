@@ -7,7 +7,7 @@ use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use sotto_client::{Client, Outcome, Refresh};
 use sotto_pipeline::{Change, Options};
-use sotto_pir::Seed;
+use sotto_pir::{SchemeName, Seed};
 use sotto_store::{Reconfiguration, Retention};
 
 use crate::fixture::{Lake, Rows, await_version, build, outcome};
@@ -80,6 +80,7 @@ async fn connect(url: &str) -> Client {
 
 /// A store, and what each of its versions must hold.
 struct History {
+    scheme: SchemeName,
     seed: u8,
     dice: Dice,
     lake: Lake,
@@ -94,10 +95,11 @@ struct History {
 
 impl History {
     /// A history that has just its first version.
-    fn new(seed: u8) -> Self {
+    fn new(scheme: SchemeName, seed: u8) -> Self {
         let mut dice = Dice(TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]));
         let map: Map = (0..KEYS * 2 / 3).map(|number| (key(number), dice.value(3 + number % 2))).collect();
         let history = Self {
+            scheme,
             seed,
             dice,
             lake: Lake::new(),
@@ -117,6 +119,7 @@ impl History {
     fn planned(&self, mut options: Options, step: usize) -> Options {
         // Few lookups make a wide table, in which a layer of a few thousand records is smaller with rows than without.
         options.lookups = Some(10);
+        options.scheme = self.scheme;
         options.seed = Some(Seed([self.seed ^ step as u8; 32]));
         options
     }
@@ -202,8 +205,8 @@ impl History {
 }
 
 /// Checks one random history after every step, and returns the kinds of step that it met.
-async fn check_history(seed: u8, steps: usize) -> BTreeSet<Step> {
-    let mut history = History::new(seed);
+async fn check_history(scheme: SchemeName, seed: u8, steps: usize) -> BTreeSet<Step> {
+    let mut history = History::new(scheme, seed);
     let url = history.lake.serve_with(|config| config.keep = DAEMON_VERSIONS).await;
     let mut clients = vec![connect(&url).await];
     for step in 1..=steps {
@@ -236,7 +239,13 @@ async fn check_history(seed: u8, steps: usize) -> BTreeSet<Step> {
 async fn random_histories_match_a_plain_map() {
     let mut met = BTreeSet::new();
     for seed in [1, 2] {
-        met.extend(check_history(seed, 40).await);
+        met.extend(check_history(SchemeName::Simple, seed, 40).await);
     }
+    assert_eq!(met.len(), KINDS_OF_STEP, "{met:?}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_random_history_of_packed_matches_a_plain_map() {
+    let met = check_history(SchemeName::Packed, 1, 40).await;
     assert_eq!(met.len(), KINDS_OF_STEP, "{met:?}");
 }

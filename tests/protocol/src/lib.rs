@@ -11,6 +11,7 @@ mod fixture;
 mod formats;
 mod histories;
 mod lookups;
+mod packed;
 mod schemes;
 mod sets;
 mod store;
