@@ -196,25 +196,29 @@ def daemon_memory(store: Path, simple_store: Path) -> Figure:
 
 
 def client_memory(store: Path, entry: Entry) -> Iterator[Figure]:
-    """The memory of `sotto get`, and how much of that is due to the table."""
-    whole = memory_of_get(store, entry)
+    """The memory of the whole `sotto get`.
+
+    The command's allocator asks for huge pages, and so takes several of 2 MiB whatever the table. What the client
+    needs shows only without them.
+    """
+    needed = memory_of_get(store, entry, MIMALLOC_ALLOW_THP="0")
+    yield Figure("`packed`, Wide: memory of `sotto get`, without huge pages", needed / MIB, " MiB", at_most=10)
     tiny_source = datasets.random_table(TINY_KEYS, 1024)
     with scratch("tiny") as tiny_store:
         build(tiny_source, tiny_store, *PACKED)
         tiny = memory_of_get(tiny_store, Entry.first_of(tiny_source))
-    yield Figure("`packed`, Wide: memory of the whole `sotto get`", whole / MIB, " MiB", at_most=10)
-    title = f"`packed`, Wide: that less the same for a table of {TINY_KEYS} keys"
-    yield Figure(title, (whole - tiny) / MIB, " MiB", at_most=10, detail=f"the small table's: {tiny / MIB:.1f} MiB")
+    detail = f"for a table of {TINY_KEYS} keys: {tiny / MIB:.1f} MiB"
+    yield Figure("`packed`, Wide: the same with them", memory_of_get(store, entry) / MIB, " MiB", detail=detail)
 
 
-def memory_of_get(store: Path, entry: Entry) -> int:
+def memory_of_get(store: Path, entry: Entry, **environment: str) -> int:
     """The most memory that `sotto get` takes in a few runs, each with an empty cache."""
     peaks = []
     # A daemon of one thread leaves a core free for watching the client.
     with serving(store, "--threads", 1) as (server, _):
         for _ in range(MEMORY_RUNS):
             with scratch("cache") as cache:
-                output, peak = brief_peak_memory(entry.get_command(server, cache))
+                output, peak = brief_peak_memory(entry.get_command(server, cache), **environment)
             entry.check(output)
             peaks.append(peak)
     return max(peaks)

@@ -39,14 +39,16 @@ def peak_resident_memory(pid: int) -> int:
     return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
 
 
-def brief_peak_memory(command: Sequence[Argument]) -> tuple[bytes, int]:
+def brief_peak_memory(command: Sequence[Argument], **environment: str) -> tuple[bytes, int]:
     """What a command printed, and the most memory that it held, not counting mapped files.
 
     It samples without a pause, for a command so brief that a `Watch` would miss its peak. What the command prints must
     fit in a pipe.
     """
     peak = 0
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | environment
+    ) as process:
         while process.poll() is None:
             peak = max(peak, own_memory(process.pid))
         output, errors = process.communicate()

@@ -2,12 +2,13 @@
 
 use std::arch::x86_64::*;
 
+use super::avx2_words::Avx2Words;
 use super::{Isa, Limbs, PanelSums, Routines, word_limbs};
 use crate::table::{Block, GROUP_COLUMNS};
 
 /// The entry points of the `avx2` kernel.
 pub(super) static ROUTINES: Routines =
-    routines!("avx2", Avx2, is_x86_feature_detected!("avx2"), scan: 2 x 1, batch: 1 x 2, "avx2");
+    routines!("avx2", Avx2, Avx2Words, is_x86_feature_detected!("avx2"), scan: 2 x 1, batch: 1 x 2, "avx2");
 
 /// The arithmetic of a block with AVX2.
 struct Avx2;

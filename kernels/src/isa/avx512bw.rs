@@ -7,7 +7,7 @@ use crate::table::{Block, GROUP_COLUMNS};
 
 /// The entry points of the `avx512bw` kernel.
 pub(super) static ROUTINES: Routines =
-    routines!("avx512bw", Avx512Bw, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 2 x 4, "avx512bw");
+    routines!("avx512bw", Avx512Bw, u32, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 2 x 4, "avx512bw");
 
 /// The arithmetic of a block with AVX-512 BW.
 struct Avx512Bw;

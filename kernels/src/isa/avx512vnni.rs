@@ -8,7 +8,7 @@ use crate::table::{Block, GROUP_COLUMNS};
 
 /// The entry points of the `avx512vnni` kernel.
 pub(super) static ROUTINES: Routines = routines!(
-    "avx512vnni", Vnni<Hardware>, is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw"),
+    "avx512vnni", Vnni<Hardware>, u32, is_x86_feature_detected!("avx512vnni") && is_x86_feature_detected!("avx512bw"),
     scan: 4 x 1, batch: 3 x 2, "avx512vnni,avx512bw"
 );
 
@@ -85,7 +85,7 @@ pub(super) mod emulated {
 
     /// The entry points of the `emulatedvnni` kernel.
     pub static ROUTINES: Routines = routines!(
-        "emulatedvnni", Vnni<Emulation>, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 3 x 2, "avx512bw"
+        "emulatedvnni", Vnni<Emulation>, u32, is_x86_feature_detected!("avx512bw"), scan: 4 x 1, batch: 3 x 2, "avx512bw"
     );
 
     /// The dot product by two `vpmaddwd`, on the even and on the odd bytes.

@@ -12,9 +12,10 @@ use crate::ring::loops::Operation;
 use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
 /// Declares an instruction set's [`Routines`]: the shared loops, compiled with its CPU features. Tiles are given as
-/// panels × vectors, and are sized so that their sums stay in registers.
+/// panels × vectors, and are sized so that their sums stay in registers. `$words` are the ring's
+/// [`Words`](crate::ring::words::Words).
 macro_rules! routines {
-    ($name:literal, $isa:ty, $supported:expr, scan: $scan:literal x 1, batch: $panels:literal x $vectors:literal
+    ($name:literal, $isa:ty, $words:ty, $supported:expr, scan: $scan:literal x 1, batch: $panels:literal x $vectors:literal
         $(, $features:literal)?) => {{
         use $crate::isa::{Limbs, Pass, Routines, Tile, tile};
 
@@ -41,7 +42,7 @@ macro_rules! routines {
 
         $(#[target_feature(enable = $features)])?
         unsafe fn ring(prime: &$crate::ring::Prime, operation: $crate::ring::loops::Operation<'_>) {
-            $crate::ring::loops::run(prime, operation)
+            $crate::ring::loops::run::<$words>(prime, operation)
         }
 
         Routines {
@@ -59,6 +60,8 @@ macro_rules! routines {
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 #[cfg(target_arch = "x86_64")]
+mod avx2_words;
+#[cfg(target_arch = "x86_64")]
 mod avx512bw;
 #[cfg(target_arch = "x86_64")]
 mod avx512vnni;
@@ -66,6 +69,8 @@ mod avx512vnni;
 mod neon;
 pub(crate) mod portable;
 mod tile;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod wasm_words;
 
 /// Every instruction set of this architecture, fastest first.
 pub(crate) static ALL: &[&Routines] = &[

@@ -8,7 +8,7 @@ use crate::table::{Block, GROUP_COLUMNS};
 
 /// The entry points of the `neon` kernel.
 pub(super) static ROUTINES: Routines =
-    routines!("neon", Neon, is_aarch64_feature_detected!("dotprod"), scan: 1 x 1, batch: 1 x 1, "neon,dotprod");
+    routines!("neon", Neon, u32, is_aarch64_feature_detected!("dotprod"), scan: 1 x 1, batch: 1 x 1, "neon,dotprod");
 
 /// The bytes of x + `BIAS`, each less 128, are digits in -128..128 that add up to x. Flipping a byte's top bit takes
 /// the 128 off.

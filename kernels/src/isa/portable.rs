@@ -3,8 +3,14 @@
 use super::{Isa, Limbs, PanelSums, Routines};
 use crate::table::{Block, GROUP_COLUMNS, PANEL_ROWS};
 
+/// The words of the ring's arithmetic. Whether wasm has SIMD is settled when it is built, so it needs no kernel of its own.
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+type RingWords = std::arch::wasm32::v128;
+#[cfg(not(all(target_arch = "wasm32", target_feature = "simd128")))]
+type RingWords = u32;
+
 /// The entry points of the `portable` kernel.
-pub(crate) static ROUTINES: Routines = routines!("portable", Portable, true, scan: 1 x 1, batch: 1 x 2);
+pub(crate) static ROUTINES: Routines = routines!("portable", Portable, RingWords, true, scan: 1 x 1, batch: 1 x 2);
 
 /// The arithmetic of a block with no particular instructions.
 struct Portable;

@@ -5,9 +5,11 @@
 
 pub(crate) mod loops;
 mod shoup;
+mod transform;
+pub(crate) mod words;
 
-use self::loops::{MIN_DEGREE, Twiddles};
 use self::shoup::{Multiplier, place_values};
+use self::transform::{MIN_DEGREE, Twiddles};
 
 /// The most coefficients that a polynomial may have.
 pub const MAX_DEGREE: usize = 4096;

@@ -1,11 +1,13 @@
 //! Multiplying by a constant modulo a prime without dividing or branching, by Shoup's method.
 
-/// A constant factor, with the quotient that lets it multiply and reduce without dividing.
+use super::words::Words;
+
+/// A constant factor for each word, with the quotient that lets it multiply and reduce without dividing.
 #[derive(Clone, Copy)]
-pub(super) struct Multiplier {
-    pub constant: u32,
+pub(super) struct Multiplier<W = u32> {
+    pub constant: W,
     /// `2^32 × constant / prime`, rounded down.
-    pub quotient: u32,
+    pub quotient: W,
 }
 
 impl Multiplier {
@@ -15,30 +17,37 @@ impl Multiplier {
         Self { constant, quotient: ((u64::from(constant) << 32) / u64::from(prime)) as u32 }
     }
 
+    /// The same multiplier for each of several words.
+    #[inline(always)]
+    pub fn splat<W: Words>(self) -> Multiplier<W> {
+        Multiplier { constant: W::splat(self.constant), quotient: W::splat(self.quotient) }
+    }
+}
+
+impl<W: Words> Multiplier<W> {
     /// The constant's product with any number, reduced to under twice the prime.
     #[inline(always)]
-    pub fn times(self, number: u32, prime: u32) -> u32 {
-        let quotient = (u64::from(number).wrapping_mul(self.quotient.into()) >> 32) as u32;
-        number.wrapping_mul(self.constant).wrapping_sub(quotient.wrapping_mul(prime))
+    pub fn times(self, number: W, prime: W) -> W {
+        let quotient = number.high_product(self.quotient);
+        number.low_product(self.constant).minus(quotient.low_product(prime))
     }
 }
 
 /// Brings a number under twice `bound` under `bound`.
 #[inline(always)]
-pub(super) fn fold(number: u32, bound: u32) -> u32 {
-    number.min(number.wrapping_sub(bound))
+pub(super) fn fold<W: Words>(number: W, bound: W) -> W {
+    number.lesser(number.minus(bound))
 }
 
 /// `left × factors[0] + right × factors[1]`, under the prime.
 #[inline(always)]
-pub(super) fn mixed(left: u32, right: u32, factors: [Multiplier; 2], prime: u32) -> u32 {
+pub(super) fn mixed<W: Words>(left: W, right: W, factors: [Multiplier<W>; 2], prime: W) -> W {
     // Each product is under twice the prime, so their sum needs two folds.
-    let sum = factors[0].times(left, prime).wrapping_add(factors[1].times(right, prime));
-    fold(fold(sum, prime << 1), prime)
+    let sum = factors[0].times(left, prime).plus(factors[1].times(right, prime));
+    fold(fold(sum, prime.plus(prime)), prime)
 }
 
 /// The place values of the two halves of a 64-bit number, 1 and 2^32, modulo the prime.
-#[inline(always)]
 pub(super) fn place_values(prime: u32) -> [Multiplier; 2] {
     [Multiplier::new(1, prime), Multiplier::new(((1u64 << 32) % u64::from(prime)) as u32, prime)]
 }
