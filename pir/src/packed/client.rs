@@ -6,9 +6,8 @@ use std::sync::Arc;
 use sotto_kernels::{Kernel, parallel};
 use zeroize::Zeroizing;
 
-use super::packing::STEP;
 use super::poly::{DEGREE, INVERSE_OF_FIVE, Poly, coefficient};
-use super::{ETA, PACK_ROWS, Packed, message, packs_of};
+use super::{ETA, PACK_ROWS, Packed, STEP, message, packs_of};
 use crate::error::Error;
 use crate::key::KeyHash;
 use crate::layout::Layout;

@@ -52,7 +52,7 @@ use sotto_kernels::Kernel;
 
 use self::message::{PACK_HINT_BYTES, Query, answer_bytes, query_bytes};
 use self::packing::Packer;
-use self::poly::DEGREE;
+use self::poly::{DEGREE, MODULUS};
 use self::public::PublicPolys;
 use crate::error::{Error, check_length};
 use crate::key::Seed;
@@ -73,6 +73,9 @@ const EXTRA_COLUMNS: usize = DEGREE * ENTRY_BYTES;
 const ETA: u32 = 21;
 /// The packing rounds numbers modulo Q to *digits* of this many bits.
 const DIGIT_BITS: u32 = 24;
+/// A digit d stands for d × STEP, modulo Q.
+const STEP: i64 = (MODULUS >> DIGIT_BITS) | 1;
+const _: () = assert!(STEP % 2 == 1, "an odd step leaves no ties, so rounding commutes with a change of sign");
 /// How many of the top bits of each number of a query a version may ask for. They bear on noise, and not on security.
 /// With fewer, the noise of a narrow table would depend too much on the few bytes that its rows happen to have.
 const QUERY_BITS: RangeInclusive<u32> = 24..=30;

@@ -7,10 +7,9 @@
 
 use sotto_kernels::{Kernel, Table};
 
-use super::packing::STEP;
 use super::poly::{DEGREE, Poly, coefficient, fraction_of_modulus};
 use super::public::PublicPolys;
-use super::{EXTRA_COLUMNS, message, noise};
+use super::{EXTRA_COLUMNS, STEP, message, noise};
 use crate::error::Error;
 
 /// For each row of a pack, the variance of what the pack adds to its noise, in units of 2^-32 of the modulus.

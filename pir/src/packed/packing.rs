@@ -16,13 +16,9 @@ use super::message::{self, MAX_ENTRY};
 use super::poly::{Constant, DEGREE, INVERSE_OF_FIVE, MODULUS, Poly, ROOT_ORDER};
 use super::public::PublicPolys;
 use super::row_hints::{self, ROW_HINT_BYTES};
-use super::{DIGIT_BITS, EXTRA_COLUMNS, PACK_ROWS, noise, pack_noise};
+use super::{EXTRA_COLUMNS, PACK_ROWS, STEP, noise, pack_noise};
 use crate::error::{Error, check_length};
 use crate::scheme::{Derivation, ShardSpec};
-
-/// A digit d stands for d × STEP, modulo Q.
-pub(super) const STEP: i64 = (MODULUS >> DIGIT_BITS) | 1;
-const _: () = assert!(STEP % 2 == 1, "an odd step leaves no ties, so rounding commutes with a twist's change of signs");
 
 /// The number of polynomials in a chain: half of all g are powers of 5, and the others are their negatives.
 const CHAIN_LENGTH: usize = DEGREE / 2;

@@ -14,7 +14,7 @@
 
 use sotto_kernels::parallel;
 
-use super::packing::STEP;
+use super::STEP;
 use super::poly::{DEGREE, MODULUS};
 
 /// A polynomial's coefficients.

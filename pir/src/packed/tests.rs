@@ -5,7 +5,6 @@ use rand_core::{Rng, SeedableRng};
 use sotto_kernels::{Product, Table, TableWriter, Vectors};
 
 use super::client::Client;
-use super::poly::MODULUS;
 use super::*;
 use crate::fuse::{Arity, Geometry};
 use crate::key::KeyHash;
