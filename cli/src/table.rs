@@ -77,7 +77,7 @@ pub struct Args {
     /// How many columns a key has
     #[arg(long, help_heading = "Plan", default_value = "4", value_parser = choice(&[("3", Arity::Three), ("4", Arity::Four)]))]
     arity: Arity,
-    /// Lookups that a client makes per hint download; fewer make the hint smaller and the query larger. For packed the default is 3
+    /// Lookups that a client makes per hint download; fewer make the hint smaller and the query larger; packed takes 3 if this is left out
     #[arg(long, help_heading = "Plan", value_name = "N", default_value_t = Goals::default().lookups,
         value_parser = clap::value_parser!(u64).range(1..))]
     lookups: u64,

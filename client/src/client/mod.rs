@@ -151,7 +151,7 @@ impl Client {
     ///
     /// # Errors
     ///
-    /// - [`Error::Options`] unless the table has the scheme `simple` and one partition.
+    /// - [`Error::Options`] unless the table has the scheme `simple` or `packed`, and one partition.
     /// - [`Error::Overflow`] once in 2^40 batches, when too many keys lie in one region of the table. Asking again would
     ///   show that, so it is left to the caller.
     /// - [`Error::InvalidKey`] if any key can't be one of this table. It has that key's index, and no key was sent.

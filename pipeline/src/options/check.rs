@@ -9,8 +9,8 @@ use sotto_pir::{Capabilities, Contents, MAX_PARTITION_BITS, SchemeName};
 use super::Options;
 use crate::error::Error;
 
-// Every scheme and kind of table accepts these values, even if it has no use for their flags. So a script may spell out
-// what `--help` shows as the default, whatever it builds.
+// Every scheme and kind of table accepts these values, even if it has no use for their flags. So no build is refused
+// for spelling out what `--help` shows as the default.
 const NEUTRAL_LAYOUT: LayoutStyle = LayoutStyle::Balanced;
 const NEUTRAL_ARITY: Arity = Arity::Four;
 const NEUTRAL_LOOKUPS: u64 = 500;
