@@ -102,4 +102,4 @@ def test_the_manuals_commands_and_links_exist(page, accepts):
         assert linked.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
-            assert anchor in {heading.lower().replace(" ", "-") for heading in headings}
+            assert anchor in {heading.lower().replace("`", "").replace(" ", "-") for heading in headings}
