@@ -126,6 +126,14 @@ impl Layout {
         self.layers.iter().map(Layer::rows).sum()
     }
 
+    /// Refuses a run of rows that a query can't ask for, since it is empty or reaches past the table's.
+    pub(crate) fn check_region(&self, rows: &Range<usize>) -> Result<(), Error> {
+        if rows.is_empty() || rows.end > self.rows() {
+            return Err(Error::Layout("the table has no such rows"));
+        }
+        Ok(())
+    }
+
     /// The index of the key's band within a layer.
     pub fn band_of(&self, key: &KeyHash, layer: usize) -> usize {
         key.within_partition(self.partition_bits).range_of(self.layers[layer].band_seeds.len())

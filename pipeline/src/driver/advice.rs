@@ -13,7 +13,7 @@ const LARGE_HINT_BYTES: u64 = 1_000_000;
 /// What the planner has to say about a base.
 #[derive(Default)]
 pub(super) struct Advice {
-    /// Options that would be better in every way, in words for the user.
+    /// A cheaper way to build the table, in words for the user.
     pub note: Option<String>,
     /// The scheme that would make a large hint much smaller.
     pub smaller_hint: Option<Alternative>,

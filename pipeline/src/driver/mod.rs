@@ -41,8 +41,7 @@ use crate::report::{Report, Work};
 use crate::runner::Runner;
 use crate::source::{Importer, Source};
 
-/// How many seeds a build tries. Each is unlucky far less often than once in a million builds, so this many failures in
-/// a row have another cause.
+/// How many seeds a build tries. A seed is very rarely unlucky, so this many failures in a row have another cause.
 const MAX_SEEDS: usize = 3;
 
 /// Builds a version from the source and publishes it. After an error, the store serves what it served before.

@@ -165,9 +165,7 @@ impl ScanClient for Client {
     }
 
     fn prepare_region(&self, rows: Range<usize>, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error> {
-        if rows.is_empty() || rows.end > self.layout.rows() {
-            return Err(Error::Layout("the table has no such rows"));
-        }
+        self.layout.check_region(&rows)?;
         let mut queries: Vec<_> = (0..count).map(|_| None).collect();
         parallel::for_each(&mut queries, |query| *query = Some(self.blank_query(rows.clone())));
         queries.into_iter().flatten().map(|query| Ok(Box::new(query?) as _)).collect()

@@ -186,7 +186,7 @@ impl ScanScheme for Packed {
     }
 
     fn region_bytes(&self, rows: &Range<usize>) -> Option<usize> {
-        (!rows.is_empty() && rows.end <= self.layout.rows()).then(|| answer_bytes(rows.len()))
+        self.layout.check_region(rows).is_ok().then(|| answer_bytes(rows.len()))
     }
 
     /// Every number of a query is a fraction, so any bytes of the right length are a query.

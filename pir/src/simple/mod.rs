@@ -169,7 +169,7 @@ impl ScanScheme for Simple {
     }
 
     fn region_bytes(&self, rows: &Range<usize>) -> Option<usize> {
-        (!rows.is_empty() && rows.end <= self.layout.rows()).then(|| answer_bytes(rows.len()))
+        self.layout.check_region(rows).is_ok().then(|| answer_bytes(rows.len()))
     }
 
     fn check_query(&self, query: &[u8]) -> Result<(), Error> {

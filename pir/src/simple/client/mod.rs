@@ -181,9 +181,7 @@ impl ScanClient for Client {
     }
 
     fn prepare_region(&self, rows: Range<usize>, count: usize) -> Result<Vec<Box<dyn PreparedQuery>>, Error> {
-        if rows.is_empty() || rows.end > self.layout.rows() {
-            return Err(Error::Layout("the table has no such rows"));
-        }
+        self.layout.check_region(&rows)?;
         self.blank_queries(rows, count).map(boxed)
     }
 
